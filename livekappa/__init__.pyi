@@ -1,0 +1,12 @@
+from . import fit as fit
+from .calibration.calibrator import Calibrator as Calibrator
+from .calibration.offline import calibrate as calibrate
+from .calibration.offline import calibrate_recording as calibrate_recording
+from .calibration.offline import calibrate_spectrum as calibrate_spectrum
+from .calibration.probes import Cantilever as Cantilever
+from .calibration.probes import Trap as Trap
+from .calibration.result import Result as Result
+from .clients.control import Control as Control
+from .clients.subscriber import subscribe as subscribe
+from .errors import InputError as InputError
+from .formats.readers import read as read

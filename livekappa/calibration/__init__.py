@@ -1,0 +1,1 @@
+"""From samples or a spectrum to a calibration with a verdict."""

@@ -1,0 +1,1 @@
+"""Configuration, threads and sockets around the calibration pipeline."""

@@ -1,0 +1,1 @@
+"""Sources of samples: instruments, the simulator and replay."""

@@ -1,0 +1,2 @@
+from .spectrum import Spectrum as Spectrum
+from .welch import Welch as Welch

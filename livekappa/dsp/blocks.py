@@ -1,0 +1,35 @@
+"""How samples travel: in blocks that know where they belong in the stream."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from livekappa.physics.arrays import Array
+
+
+class Block(NamedTuple):
+    """Consecutive samples, shaped (channels, n). A jump in `first_sample` between blocks is a gap, and so is NaN."""
+
+    first_sample: int
+    samples: Array
+
+
+class History(Protocol):
+    """Samples that can be read again: a ring buffer, a file or an array."""
+
+    def span(self) -> tuple[int, int]:
+        """The index of the oldest sample that is still held, and one past the newest."""
+
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        """What is held of samples `start` to `stop`, in order. A block may be reused once the next is asked for."""
+
+
+class ArrayHistory(NamedTuple):
+    """A (channels, n) array as a `History`."""
+
+    samples: Array
+
+    def span(self) -> tuple[int, int]:
+        return 0, self.samples.shape[1]
+
+    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+        yield Block(start, self.samples[:, start:stop])

@@ -1,0 +1,1 @@
+"""Pure functions in SI units. Spectra are one-sided, per hertz."""

@@ -1,0 +1,1 @@
+"""Thermal noise, scripted faults and stand-in instruments."""
