@@ -25,6 +25,7 @@ class Reading:
     samples: Array  # (channels, n); n may be 0, and the array may be reused by the next read
     lost: int | None = 0  # samples missing just before these; None for a gap whose length the daemon must time
     notice: str | None = None  # why they are missing, or anything else to tell subscribers
+    doubt: str | None = None  # why no result can be `good` now, such as a wrong rate; repeated for as long as it holds
 
 
 class DeviceLost(Exception):
