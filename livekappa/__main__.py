@@ -1,0 +1,3 @@
+from livekappa.cli.main import main
+
+main(prog_name="livekappa")
