@@ -1,0 +1,106 @@
+"""Sending commands to a daemon."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import zmq
+
+from livekappa.daemon.endpoints import CONTROL_ENDPOINT, normalised
+from livekappa.daemon.keys import key_pair, public_key
+from livekappa.daemon.messages import MAX_REQUEST_BYTES, Status
+from livekappa.daemon.sockets import connect
+from livekappa.errors import InputError
+from livekappa.settings import checked
+
+_POLL_MS = 100  # on Windows, Ctrl-C does not interrupt a poll
+_DISK_TIMEOUT_S = 60.0
+
+
+class Control:
+    """Commands for a daemon. A refused one raises `InputError`, and one that gets no answer `TimeoutError`.
+
+    Each command has its own connection, so there is nothing to close, any thread may send one, and a command that
+    found no daemon is never delivered to one that starts later.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = CONTROL_ENDPOINT,
+        *,
+        timeout_s: float = 5.0,
+        secret_key: str | Path | None = None,
+        server_key: str | Path | None = None,
+    ) -> None:
+        """For a daemon with keys, give this client's .key_secret file and the daemon's .key file."""
+        if bool(secret_key) != bool(server_key):
+            raise InputError("secret_key and server_key go together: give both or neither")
+        self.endpoint = normalised(endpoint)
+        self.timeout_s = timeout_s
+        self._keys = (*key_pair(secret_key), public_key(server_key)) if secret_key and server_key else None
+
+    def status(self) -> Status:
+        return msgspec.convert(self.request("status"), Status)
+
+    def reset(self, channel: str | None = None) -> None:
+        """Start averaging afresh, on one channel or all."""
+        self.request("reset", channel=channel)
+
+    def set(self, channel: str | None = None, **settings: Any) -> None:
+        """Change keys of `[probe]` and `[fit]`, all or none. None returns a setting to automatic or its default."""
+        plain = {name: checked(name, value, Any) for name, value in settings.items()}
+        self.request("set", settings=plain, channel=channel)
+
+    def freeze(self) -> None:
+        """Hold the present results until `resume`."""
+        self.request("freeze")
+
+    def resume(self) -> None:
+        """Calibrate again, from the samples that arrive from now on."""
+        self.request("resume")
+
+    def record(self, name: str | None = None) -> str:
+        """Start recording into the daemon's recording folder. Returns the file's path there."""
+        return self.request("record", name=name)["path"]
+
+    def stop_recording(self) -> str:
+        return self.request("record", stop=True)["path"]
+
+    def save(self, seconds: float = 60.0, name: str | None = None) -> str:
+        """Write the last `seconds`, or as many as the daemon still holds. Returns the file's path."""
+        return self.request("save", seconds=checked("seconds", seconds, float), name=name)["path"]
+
+    def shutdown(self) -> None:
+        self.request("shutdown")
+
+    def request(self, command: str, **arguments: Any) -> dict[str, Any]:
+        """Send any command, and return the whole reply."""
+        request = msgspec.json.encode({"command": command, **arguments})
+        if len(request) > MAX_REQUEST_BYTES:
+            raise InputError(f"the request is {len(request)} bytes long, and the limit is {MAX_REQUEST_BYTES}")
+        with zmq.Context.instance().socket(zmq.REQ) as socket:
+            socket.immediate = True
+            if self._keys:
+                socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self._keys
+            connect(socket, self.endpoint)
+            timeout_s = self.timeout_s
+            if command in ("record", "save"):  # once the daemon is known to be there, allow for a slow disk
+                self.request("status")
+                timeout_s = max(timeout_s, _DISK_TIMEOUT_S)
+            deadline = time.monotonic() + timeout_s
+            self._wait(socket, zmq.POLLOUT, deadline)
+            socket.send(request)
+            self._wait(socket, zmq.POLLIN, deadline)
+            reply = msgspec.json.decode(socket.recv())
+        if not reply.pop("ok"):
+            raise InputError(reply["error"])
+        return reply
+
+    def _wait(self, socket: zmq.Socket, event: int, deadline: float) -> None:
+        while not socket.poll(_POLL_MS, event):
+            if time.monotonic() > deadline:
+                keys = "does it allow this key" if self._keys else "does it need keys"
+                raise TimeoutError(
+                    f"no answer from {self.endpoint}: is that a running daemon's control port, and {keys}?"
+                )
