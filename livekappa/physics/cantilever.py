@@ -46,7 +46,7 @@ def immersed_oscillator(
 ) -> Values:
     """The spectrum in a liquid, from the fluctuation-dissipation theorem, given the parts of `hydrodynamic_function`.
 
-    The lever's inertia is 1/f² at its resonance in vacuum; the fluid's is that times πρb²/(4μ), for a mass μ per length.
+    The lever's inertia is 1/f² at its resonance in vacuum; the fluid's is that times πρb²/4μ (μ: mass per length).
     """
     elastic = 1 - frequency_hz**2 * (lever_inertia_s2 + fluid_inertia_s2 * gamma_real)
     viscous = frequency_hz * fluid_inertia_s2 * gamma_imag
