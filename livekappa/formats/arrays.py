@@ -1,0 +1,80 @@
+"""Named arrays, as NumPy, MATLAB and HDF5 files hold them, sorted into columns and facts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from livekappa.formats.columns import MAX_COLUMNS, MIN_ROWS, Column, Facts, Interleaved, Rows
+
+
+@dataclass
+class _Line:
+    """One row of a (channels, n) array."""
+
+    array: Any
+    index: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.array.shape[-1]
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.array[(*self.index, rows)]
+
+
+def columns_of(array: Any, name: str = "", group: str = "", facts: Facts | None = None) -> list[Column]:
+    """The columns of anything with a shape, a type and slices. Samples run along the longer axis."""
+    shape, dtype = array.shape, array.dtype
+    parts: list[tuple[str, Rows]] = []
+    if not shape or len(shape) > 2 or max(shape) < MIN_ROWS or (len(shape) == 2 and min(shape) > MAX_COLUMNS):
+        return []
+    if dtype.names and len(shape) == 1:
+        table = Interleaved(array.__getitem__, shape[0])
+        fields = [field for field in dtype.names if _is_real(dtype[field])]
+        parts = [(name if name and field == "Value" else field, table.column(field)) for field in fields]
+        group = f"{group}/{name}".strip("/")
+    elif dtype.kind in "mM" and len(shape) == 1:
+        return [Column(name or "time", seconds(array[:]), "s", group)]
+    elif not _is_real(dtype):
+        return []
+    elif len(shape) == 1:
+        parts = [(name, array)]
+    else:
+        count = min(shape)
+        table = Interleaved(array.__getitem__, shape[0])
+        lines = [table.column(np.s_[:, i]) if shape[0] >= shape[1] else _Line(array, (i,)) for i in range(count)]
+        labels = [name] if count == 1 else _labels(name, count, facts or {})
+        parts = list(zip(labels, lines, strict=True))
+    return [Column(label, values, group=group, facts=facts or {}) for label, values in parts]
+
+
+def seconds(stamps: Any) -> Any:
+    """Dates or durations as seconds since the first."""
+    return (stamps - stamps[0]) / np.timedelta64(1, "s")
+
+
+def fact_of(value: Any) -> Any:
+    """A stored value as a number, text or list of texts, or None if it is anything else."""
+    values = np.asarray(value)
+    if values.size > MAX_COLUMNS or values.dtype.kind not in "iufSUO":
+        return None
+    items = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in values.ravel().tolist()]
+    if len(items) == 1 and isinstance(items[0], str | int | float):
+        # Single precision turns 4.4 into 4.400000095.
+        return float(str(values.ravel()[0])) if values.dtype == np.float32 else items[0]
+    return items if items and all(isinstance(item, str) for item in items) else None
+
+
+def _labels(name: str, count: int, facts: Facts) -> list[str]:
+    for key, value in facts.items():
+        if (
+            key.lower() in ("columns", "channels", "names", "labels")
+            and isinstance(value, list)
+            and len(value) == count
+        ):
+            return value
+    return [f"{name} {number}" if name else "" for number in range(1, count + 1)]
+
+
+def _is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iuf"

@@ -1,0 +1,123 @@
+"""What a reader finds in a file, before any meaning is given to it: labelled columns and the header's facts."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any, Protocol
+
+import numpy as np
+
+from livekappa.errors import InputError
+from livekappa.physics.arrays import Array
+
+MIN_ROWS = 16  # anything shorter is a setting, not a signal
+MAX_COLUMNS = 1024
+CHUNK_VALUES = 2**20  # how many numbers are in memory at once while a file streams
+
+Facts = dict[str, Any]
+
+
+class Rows(Protocol):
+    """Numbers that can be read a slice at a time, in memory or on disk."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+@dataclass
+class Column:
+    label: str  # as the file spells it, perhaps with a unit; empty if the file gives none
+    values: Rows
+    unit: str = ""  # where the file states it apart from the label
+    group: str = ""  # the sheet, HDF5 group or TDMS group
+    facts: Facts = field(default_factory=dict)  # those that belong to this column or its group
+    optional: bool = False  # calibrated only if the user names it
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.asarray(self.values[start:stop], dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Stretches without a gap: the rows of the file that each covers, and its place in the stream."""
+
+    first_rows: Sequence[int]
+    stop_rows: Sequence[int]
+    first_samples: Sequence[int]
+
+
+@dataclass
+class Sheet:
+    """All that a reader found."""
+
+    columns: list[Column]
+    facts: Facts = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    probe: dict[str, Any] = field(default_factory=dict)  # settings that follow from the format itself
+    limits: tuple[float, float] | None = None
+
+
+class Joined:
+    """Several stretches of rows as one."""
+
+    def __init__(self, parts: Sequence[Rows], lengths: Sequence[int]) -> None:
+        self._parts = parts
+        self._edges = [0, *accumulate(lengths)]
+
+    def __len__(self) -> int:
+        return self._edges[-1]
+
+    def __getitem__(self, rows: slice) -> Any:
+        start, stop, _ = rows.indices(len(self))
+        pieces = []
+        while start < stop:
+            part = bisect_right(self._edges, start) - 1
+            first, end = self._edges[part], min(stop, self._edges[part + 1])
+            pieces.append(self._parts[part][start - first : end - first])
+            start = end
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0)])
+
+
+class Interleaved:
+    """Rows that hold several columns each. The last slice is kept, so that each column need not read it again."""
+
+    def __init__(self, read: Callable[[slice], Any], length: int) -> None:
+        self.length = length
+        self._read = read
+        self._rows: slice | None = None
+        self._values: Any = None
+
+    def rows(self, rows: slice) -> Any:
+        if rows != self._rows:
+            self._values, self._rows = self._read(rows), rows
+        return self._values
+
+    def column(self, key: Any) -> Rows:
+        """The column that `key` picks from a slice of rows: a field's name, or an index such as `np.s_[:, 0]`."""
+        return _InterleavedColumn(self, key)
+
+
+@dataclass
+class _InterleavedColumn:
+    table: Interleaved
+    key: Any
+
+    def __len__(self) -> int:
+        return self.table.length
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.table.rows(rows)[self.key]
+
+
+def chunks(start: int, stop: int, size: int = CHUNK_VALUES) -> Iterator[tuple[int, int]]:
+    """Consecutive (start, stop) ranges of at most `size` rows."""
+    return ((first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def require_few_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"it has {count} columns, and at most {MAX_COLUMNS} can be read; samples must run down the rows"
+        )

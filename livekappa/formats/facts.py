@@ -1,0 +1,171 @@
+"""The settings among a header's facts, found by the words and units of their keys in any program's spelling."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+from livekappa.formats.columns import Facts
+from livekappa.formats.timing import roundest_rate
+from livekappa.formats.units import Unit, parse_unit, split_label, squashed
+
+
+class Fact(NamedTuple):
+    scope: str  # what comes before the name: "cantilever" in "cantilever.width"
+    name: str  # squashed, without its unit
+    number: float  # NaN if the value is text
+    unit: Unit | None
+    text: str
+
+    def si(self, base: str, unitless: bool = False) -> float | None:
+        """The value, if it is positive and in a unit of this kind."""
+        if not 0 < self.number < math.inf:
+            return None
+        if self.unit is None:
+            return self.number if unitless else None
+        return self.number * self.unit.scale if self.unit.base == base else None
+
+
+_QUANTITY = re.compile(r"([-+]?(?:\d+[.,' ]?)*\d(?:e[-+]?\d+)?|[-+]?[.,]\d+)\.?\s*(.*)", re.IGNORECASE)
+_RATE = re.compile(
+    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)"
+)
+_INTERVAL = re.compile(r"dt|delta[tx]|(wf|x|time)?increment|sampl(e|ing)(interval|period)|t(ime)?(step|interval)")
+_AVERAGES = re.compile(r"\w*(averages|avgs|navg|numavg|averagecount|nblocks|numblocks|numberofblocks|pointsperblock)")
+_UNIT = re.compile(r"(y|signal|vertical)?units?(string|label)?|niunitdescription")
+
+
+def parse_facts(facts: Facts) -> list[Fact]:
+    """Keys may be paths with dots. `units.KEY`, as JSON headers have it, gives the unit of `KEY`."""
+    lowered = {key.lower(): value for key, value in facts.items()}
+    parsed = []
+    for key, value in facts.items():
+        if key.lower().startswith("units.") or len(key) > 200:
+            continue
+        path, unit = split_label(key)
+        scope, _, name = (path or key).rpartition(".")
+        number, stated = _quantity(value)
+        unit = stated or (unit if path else None) or parse_unit(str(lowered.get(f"units.{key.lower()}", "")))
+        parsed.append(Fact(squashed(scope), squashed(name), number, unit, value if isinstance(value, str) else ""))
+    return parsed
+
+
+def sample_rates(facts: Sequence[Fact]) -> list[float]:
+    """Every different sample rate that is stated, lowest first. Intervals count only where there is no rate."""
+    rates = {fact.si("Hz", unitless=True) for fact in facts if _RATE.fullmatch(fact.name)} - {None}
+    intervals = {fact.si("s", unitless=True) for fact in facts if _INTERVAL.fullmatch(fact.name)}
+    # An interval may have been stored in single precision.
+    rates = rates or {roundest_rate(interval, 1e-7) for interval in intervals if interval}
+    return sorted(_tidy(rate) for rate in rates if rate)
+
+
+def averages(facts: Sequence[Fact]) -> float | None:
+    counts = {fact.number for fact in facts if _AVERAGES.fullmatch(fact.name) and 1 <= fact.number < math.inf}
+    return counts.pop() if len(counts) == 1 else None
+
+
+def stated_unit(facts: Sequence[Fact]) -> str:
+    return next((fact.text for fact in facts if _UNIT.fullmatch(fact.name) and fact.text), "")
+
+
+def is_setting(label: str) -> bool:
+    """Whether a column with this label holds a setting, and no signal."""
+    name = squashed(split_label(label)[0])
+    patterns = (_RATE, _INTERVAL, _AVERAGES, *(rule.pattern for rule in _RULES))
+    return name != "t" and any(pattern.fullmatch(name) for pattern in patterns)
+
+
+def probe_settings(facts: Sequence[Fact], channel: str) -> tuple[dict[str, Any], list[str]]:
+    """The probe's settings for one channel, and the names of those that the header states unclearly.
+
+    A fact can name its channel, as in "diameterT1" or "pmX.beadDiameter", and then wins over a general one.
+    """
+    channel = squashed(channel)
+    own: dict[str, set[Any]] = {}
+    general: dict[str, set[Any]] = {}
+    for fact in facts:
+        for rule in _RULES:
+            match = rule.pattern.match(fact.name)
+            if not match or not re.search(rule.context, fact.scope + fact.name):
+                continue
+            suffix = fact.name[match.end() :]
+            if suffix in channel and not (suffix and len(match[0]) < 4):
+                is_own = suffix or (fact.scope and fact.scope in channel)
+                (own if is_own else general).setdefault(rule.setting, set()).add(_tidy(rule.value(fact)))
+    found = {setting: values - {None} for setting, values in (general | own).items()}
+    settings = {setting: next(iter(values)) for setting, values in found.items() if len(values) == 1}
+    return settings, [setting for setting, values in found.items() if len(values) > 1]
+
+
+def _quantity(value: Any) -> tuple[float, Unit | None]:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return float(value), None
+    text = unicodedata.normalize("NFKC", str(value)[:100]).replace("−", "-").replace("×10", "e").strip()
+    if not isinstance(value, str) or not (match := _QUANTITY.fullmatch(text)):
+        return math.nan, None
+    digits = re.sub(r"[' ]", "", match[1])
+    # What follows the unit is a remark: "10° + 0.0 °", "25 C (room)".
+    unit = parse_unit(match[2]) or parse_unit(re.split(r"\s|[,;]", match[2])[0])
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", digits) and (unit is None or unit == Unit("Hz")):
+        digits = digits.replace(",", "")  # 78,125 Hz
+    elif "," in digits:
+        digits = digits.replace(".", "").replace(",", ".")
+    if (match[2] and unit is None) or digits.count(".") > 1:
+        return math.nan, None
+    return float(digits), unit
+
+
+def _tidy(value: Any) -> Any:
+    """Without the stray last digits that a change of unit leaves."""
+    return float(f"{value:.12g}") if isinstance(value, float) else value
+
+
+def _celsius(fact: Fact) -> float | None:
+    if fact.unit is None:  # no trap or lever works at 200 °C, so a bare number above that is in kelvin
+        base = "" if fact.name == "t" else "K" if fact.number > 200 else "°C"
+    else:
+        base = fact.unit.base
+    celsius = {"°C": fact.number, "K": fact.number - 273.15, "°F": (fact.number - 32) / 1.8}.get(base, math.nan)
+    return round(celsius, 9) if math.isfinite(celsius) else None
+
+
+def _fluid(fact: Fact) -> str | None:
+    return name if (name := squashed(fact.text)) in ("air", "water", "vacuum") else None
+
+
+class _Scaled(NamedTuple):
+    base: str
+    size: float
+    unitless: bool = False
+
+    def __call__(self, fact: Fact) -> float | None:
+        value = fact.si(self.base, self.unitless)
+        return value / self.size if value else None
+
+
+class _Rule(NamedTuple):
+    setting: str
+    pattern: re.Pattern[str]  # matches the start of a name; any rest must be part of the channel's name
+    value: Callable[[Fact], Any]
+    context: str = ""  # must occur in the key
+
+
+_BEAD = "(bead|particle|sphere|microsphere)?"
+_LEVER = "(cantilever|lever)?"
+_PLACE = "(sample|cantilever|bath|chamber|room|ambient|fluid|water|environment|medium|measurement)?"
+_RULES = [
+    _Rule("temperature_c", re.compile(f"{_PLACE}temp(erature)?|t$"), _celsius, "^(?!.*(laser|cpu|camera|board))"),
+    _Rule("bead_diameter_um", re.compile(f"{_BEAD}diam(eter)?"), _Scaled("m", 1e-6)),
+    _Rule("bead_diameter_um", re.compile(f"{_BEAD}radius"), _Scaled("m", 0.5e-6), "^(?!.*(tip|lever))"),
+    _Rule("viscosity_pa_s", re.compile(f"{_PLACE}(dynamic)?viscosity"), _Scaled("Pa s", 1.0)),
+    _Rule("bead_density_kg_m3", re.compile("beaddensity"), _Scaled("kg/m3", 1.0)),
+    _Rule("height_um", re.compile("beadcent(er|re)height"), _Scaled("m", 1e-6)),
+    _Rule("fluid", re.compile("(measurement)?environment|fluid|medium"), _fluid),
+    _Rule("sensitivity_nm_per_v", re.compile("(defl|deflection)?(sensitivity|invols)"), _Scaled("m/V", 1e-9)),
+    _Rule("length_um", re.compile(f"{_LEVER}length"), _Scaled("m", 1e-6), "lever"),
+    _Rule("width_um", re.compile(f"{_LEVER}width"), _Scaled("m", 1e-6), "lever"),
+    _Rule("tilt_deg", re.compile(f"{_LEVER}(angle|tilt)"), _Scaled("°", 1.0), "lever"),
+    _Rule("mode_factor", re.compile(f"{_LEVER}correctionfactor"), _Scaled("", 1.0, unitless=True), "lever"),
+]

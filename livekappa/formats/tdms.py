@@ -1,0 +1,88 @@
+"""National Instruments' TDMS files."""
+
+import logging
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from nptdms import TdmsChannel, TdmsFile
+from nptdms.common import toc_properties
+from nptdms.log import log_manager
+
+from livekappa.formats.arrays import seconds
+from livekappa.formats.columns import MIN_ROWS, Column, Joined, Rows, Sheet
+
+_NOT_PLAIN = (
+    toc_properties["kTocInterleavedData"] | toc_properties["kTocDAQmxRawData"] | toc_properties["kTocBigEndian"]
+)
+
+
+@dataclass(slots=True)
+class _Extent:
+    """One channel's values in one segment."""
+
+    stream: IO[bytes]
+    position: int
+    count: int
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, rows: slice) -> Any:
+        self.stream.seek(self.position + rows.start * self.dtype.itemsize)
+        count = rows.stop - rows.start
+        return np.frombuffer(self.stream.read(count * self.dtype.itemsize), self.dtype, count)
+
+
+class Tdms:
+    """An open TDMS file whose channels stream.
+
+    npTDMS reads a whole chunk for any slice of it, though a file may be one chunk, and it scans all segments once for
+    each channel of each group. So plain values are read from the places that its list of segments gives.
+    """
+
+    def __init__(self, path: Path, handles: ExitStack) -> None:
+        log_manager.set_level(logging.ERROR)  # it warns of a truncated file on the console; `notes` does that here
+        # Given a stream, npTDMS ignores any .tdms_index file, which a crash leaves out of date.
+        stream = handles.enter_context(path.open("rb"))
+        self.file = handles.enter_context(TdmsFile.open(stream))
+        self.notes = []
+        if self.file.file_status.incomplete_final_segment:
+            self.notes.append("The file is truncated; it is read as far as it is whole.")
+        self._extents: dict[str, list[_Extent]] = defaultdict(list)
+        for segment in self.file._reader._segments:
+            if segment.toc_mask & _NOT_PLAIN or segment.num_chunks != 1:
+                continue
+            position, cut = segment.data_position, segment.final_chunk_lengths_override
+            if cut is not None and not segment.segment_incomplete:
+                continue
+            for entry in (entry for entry in segment.ordered_objects if entry.has_data):
+                count = entry.number_values if cut is None else cut.get(entry.path, 0)
+                self._extents[entry.path].append(_Extent(stream, position, count, entry.data_type.nptype))
+                position += entry.data_size
+
+    def values(self, channel: TdmsChannel) -> Rows:
+        extents = self._extents[channel.path]
+        joined = Joined(extents, [extent.count for extent in extents])
+        owners = (channel, self.file[channel.group_name], self.file)
+        is_scaled = any(key.startswith("NI_Scale") for owner in owners for key in owner.properties)
+        return joined if len(joined) == len(channel) and not is_scaled else channel
+
+    def sheet(self) -> Sheet:
+        sheet = Sheet([], dict(self.file.properties), self.notes)
+        for group in self.file.groups():
+            for channel in (channel for channel in group.channels() if len(channel)):
+                facts = group.properties | channel.properties
+                if facts.get("wf_increment") == 1 and not facts.get("wf_samples", 1):
+                    del facts["wf_increment"]  # LabVIEW's default for a waveform without timing
+                if len(channel) == 1:
+                    sheet.facts[channel.name] = channel[0]
+                elif len(channel) >= MIN_ROWS and channel.dtype.kind == "M":
+                    sheet.columns.append(Column(channel.name, seconds(channel[:]), "s", group.name))
+                elif len(channel) >= MIN_ROWS and channel.dtype.kind in "iuf":
+                    sheet.columns.append(Column(channel.name, self.values(channel), group=group.name, facts=facts))
+        return sheet
