@@ -9,6 +9,7 @@ from livekappa.calibration.probes import Probe, Trap
 from livekappa.physics.arrays import Array
 from livekappa.physics.trap import trap_stiffness
 from livekappa.simulators.faults import STEPS, Stiffness, Target
+from livekappa.simulators.langevin import fill_normal
 from livekappa.simulators.motion import Bead, Motion
 from livekappa.simulators.noise import Detector, ThermalNoise
 from livekappa.simulators.scenario import Scenario
@@ -98,7 +99,7 @@ class Axis:
     def spoil(self, signal: Array, first_sample: int) -> None:
         """Add the detector's noise, and play the faults."""
         if self._floor_v:
-            signal += self._floor_random.normal(0, self._floor_v, signal.size)
+            signal += self._floor_v * fill_normal(self._floor_random, np.empty(signal.size))
         for step, target in self._faults:
             began, ends = step.span(self._sample_rate_hz)
             start, stop = max(began, first_sample), int(min(ends, first_sample + signal.size))

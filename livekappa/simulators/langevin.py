@@ -65,6 +65,14 @@ def second_order(resonance: float, quality_factor: float, variance: float) -> Re
 
 
 @numba.njit(nogil=True, cache=True)
+def fill_normal(random: np.random.Generator, out: Array) -> Array:
+    """As `random.standard_normal(out=out)`, which takes three times as long."""
+    for n in range(out.size):
+        out[n] = random.standard_normal()
+    return out
+
+
+@numba.njit(nogil=True, cache=True)
 def _integrate(a1: float, a2: float, b0: float, b1: float, kicks: Array, state: Array, out: Array) -> None:
     last, before, last_kick = state[0], state[1], state[2]
     for n in range(kicks.size):

@@ -77,9 +77,9 @@ class LeverMode:
         lever_inertia = 1 / self.natural_hz**2 - fluid_inertia * at_peak.real
         if lever_inertia < 0:
             raise InputError(
-                f"a lever {self.width_m * 1e6:g} µm wide that resonates at {self.natural_hz:g} Hz in water has a Q of at "
-                f"least {at_peak.real / at_peak.imag:.3g}, not {self.quality_factor:.3g}: raise quality_factor, or set "
-                "liquid_line_shape = false"
+                f"a lever {self.width_m * 1e6:g} µm wide that resonates at {self.natural_hz:g} Hz in water has a Q "
+                f"of at least {at_peak.real / at_peak.imag:.3g}, not {self.quality_factor:.3g}: raise quality_factor, "
+                "or set liquid_line_shape = false"
             )
         return cantilever.immersed_oscillator(
             frequency_hz, lever_inertia, fluid_inertia, self.variance, gamma.real, gamma.imag

@@ -1,7 +1,7 @@
 """One thermal motion as a detector samples it, without end.
 
-The Langevin recursion makes what is sharp or slow: the corner, or a resonance of any Q. Whatever else the spectrum holds
-(hydrodynamics, filters, the absence of aliases) is a smooth factor, and is given to the kicks by a long FIR filter.
+The Langevin recursion makes what is sharp or slow: the corner, or a resonance of any Q. The rest of the spectrum
+(hydrodynamics, filters, the absence of aliases) is a smooth factor, which a long FIR filter gives to the kicks.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from livekappa.physics import detectors
 from livekappa.physics.arrays import Array, Values
-from livekappa.simulators.langevin import Recursion, overdamped
+from livekappa.simulators.langevin import Recursion, fill_normal, overdamped
 from livekappa.simulators.motion import Bead, Motion
 
 CLIFF_CYCLES_PER_SAMPLE = 0.4
@@ -86,7 +86,7 @@ class ThermalNoise:
     def add_to(self, out: Array) -> None:
         """Add the next samples to `out`."""
         while out.size:
-            kicks = self._coloured.take(out.size) if self._coloured else self._random.standard_normal(out.size)
+            kicks = self._coloured.take(out.size) if self._coloured else fill_normal(self._random, np.empty(out.size))
             self._recursion.add_motion(kicks, self._state, out[: kicks.size])
             out = out[kicks.size :]
 
@@ -100,9 +100,10 @@ def recursion_for(motion: Motion, detector: Detector) -> Recursion:
 
 def taps_for(motion: Motion, detector: Detector) -> int:
     """Enough to resolve the lowest feature. A fluid's memory reaches far below the corner, and further for a lever."""
-    filters_hz = [setting[0] for setting in (detector.diode, detector.lowpass) if setting]
-    fluid_hz = [motion.natural_hz / (1 if isinstance(motion, Bead) else 16)] if motion.fluid else []
-    wanted = 16 * detector.sample_rate_hz / min([*filters_hz, *fluid_hz, detector.sample_rate_hz])
+    features_hz = [detector.sample_rate_hz, *(setting[0] for setting in (detector.diode, detector.lowpass) if setting)]
+    if motion.fluid:
+        features_hz += [motion.natural_hz / (2 if isinstance(motion, Bead) else 16), detector.sample_rate_hz / 512]
+    wanted = 16 * detector.sample_rate_hz / min(features_hz)
     return min(max(2 ** math.ceil(math.log2(wanted)), FEWEST_TAPS), MOST_TAPS)
 
 
@@ -116,7 +117,9 @@ def kick_gain(motion: Motion, detector: Detector, taps: int) -> np.ndarray:
     wanted = detector.psd(motion, cycles * detector.sample_rate_hz) * detector.sample_rate_hz
     log_ratio = np.log(wanted / recursion_for(motion, detector).psd(cycles))
     impulse = np.fft.irfft(np.exp(np.interp(bins / taps, cycles, log_ratio) / 2))
-    return np.fft.rfft(np.fft.fftshift(impulse), FFT_PER_TAPS * taps)
+    # Tapering the outer half keeps the cusps at zero and Nyquist from ringing through the band.
+    taper = np.sin(np.minimum(4 * np.abs(np.arange(taps) / taps - 0.5), 1) * math.pi / 2) ** 2
+    return np.fft.rfft(np.fft.fftshift(impulse * taper), FFT_PER_TAPS * taps)
 
 
 class _ColouredKicks:
@@ -124,7 +127,7 @@ class _ColouredKicks:
 
     def __init__(self, gain: np.ndarray, random: np.random.Generator) -> None:
         self._random = random
-        self._white = random.standard_normal(2 * (gain.size - 1))
+        self._white = fill_normal(random, np.empty(2 * (gain.size - 1)))
         self.taps = self._white.size // FFT_PER_TAPS
         self._next = self.taps
         self._transform = np.empty_like(gain)
@@ -139,7 +142,7 @@ class _ColouredKicks:
         """Up to `most` kicks, valid until the next call."""
         if self._next == self._kicks.size:
             self._white[: self.taps] = self._white[-self.taps :]
-            self._random.standard_normal(out=self._white[self.taps :])
+            fill_normal(self._random, self._white[self.taps :])
             self._filter()
             self._next = self.taps
         kicks = self._kicks[self._next : self._next + most]
