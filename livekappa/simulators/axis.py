@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from livekappa.calibration.probes import Probe, Trap
+from livekappa.calibration.probes import Probe
 from livekappa.physics.arrays import Array
 from livekappa.physics.trap import trap_stiffness
 from livekappa.simulators.faults import STEPS, Stiffness, Target
@@ -24,13 +24,7 @@ def generator(*key: int) -> np.random.Generator:
 class Axis:
     def __init__(self, probe: Probe, scenario: Scenario, index: int) -> None:
         rate_hz = self._sample_rate_hz = scenario.sample_rate_hz
-        self._detector = Detector(
-            rate_hz,
-            scenario.anti_alias,
-            diode=(scenario.diode_hz, scenario.diode_prompt_fraction) if scenario.diode_hz else None,
-            lowpass=(scenario.lowpass_hz, scenario.lowpass_order) if scenario.lowpass_hz else None,
-            exposure_s=probe.exposure_s if isinstance(probe, Trap) else None,
-        )
+        self._detector = Detector.of(probe, scenario)
         self._specimen = specimen_for(probe, scenario)
         steps = [step for step in scenario.script if scenario.channels[index] in (step.channels or scenario.channels)]
         ratios = sorted(change for step in steps if isinstance(step, Stiffness) for change in step.ratios(rate_hz))

@@ -7,13 +7,16 @@ The Langevin recursion makes what is sharp or slow: the corner, or a resonance o
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
+from livekappa.calibration.probes import Probe, Trap
 from livekappa.physics import detectors
 from livekappa.physics.arrays import Array, Values
 from livekappa.simulators.langevin import Recursion, fill_normal, overdamped
 from livekappa.simulators.motion import Bead, Motion
+from livekappa.simulators.scenario import Scenario
 
 CLIFF_CYCLES_PER_SAMPLE = 0.4
 CLIFF_ORDER = 24
@@ -32,6 +35,16 @@ class Detector:
     diode: tuple[float, float] | None
     lowpass: tuple[float, int] | None
     exposure_s: float | None
+
+    @classmethod
+    def of(cls, probe: Probe, scenario: Scenario) -> Self:
+        return cls(
+            scenario.sample_rate_hz,
+            scenario.anti_alias,
+            diode=(scenario.diode_hz, scenario.diode_prompt_fraction) if scenario.diode_hz else None,
+            lowpass=(scenario.lowpass_hz, scenario.lowpass_order) if scenario.lowpass_hz else None,
+            exposure_s=probe.exposure_s if isinstance(probe, Trap) else None,
+        )
 
     def is_transparent(self) -> bool:
         return self.anti_alias == "none" and not (self.diode or self.lowpass or self.exposure_s)
