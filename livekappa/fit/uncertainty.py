@@ -118,6 +118,13 @@ class Uncertainty:
         ends = self._interval((1 - coverage / 100) / 2)
         return np.stack([np.clip(end, self.lb, self.ub) for end in ends], axis=-1)
 
+    def p_value(self, value: float = 0.0) -> Any:
+        """The chance of an estimate at least this far from `value`, were that the truth (two-sided t-test)."""
+        from scipy.special import stdtr
+
+        with np.errstate(all="ignore"):
+            return 2 * stdtr(self.dof, -np.abs(self.mean - value) / self.std)
+
     def within(self, lb: ArrayLike | None, ub: ArrayLike | None) -> Uncertainty:
         """Declares the bounds of the quantity, at which its intervals stop, and returns this same object."""
         self.lb = -math.inf if lb is None else lb

@@ -1,0 +1,122 @@
+"""What a minimum is worth: the covariance of its parameters, and the statistics of its residuals."""
+
+import math
+
+import numpy as np
+from scipy.special import chdtr, chdtrc
+
+from livekappa.fit.noise import ROUNDING
+from livekappa.fit.problem import Problem
+from livekappa.fit.regularization import information_criterion
+from livekappa.fit.uncertainty import FactoredUncertainty, root_from_jacobian
+from livekappa.physics.arrays import Array
+
+WILD = 4.0  # standard deviations, beyond which a robust fit counts a point out
+_LEAST_OWN_DOF = 3  # with fewer, a data set cannot tell its own noise level, and all share one
+_POINTS_PER_DIFFERENCE_DOF = 3.0  # how much χ² scatters when `noiselevel` gave the noise; found by simulation
+
+
+class Assessment:
+    """Arrays hold an entry for each data set, apart from `scores` and `counted`, which hold one for each point."""
+
+    def __init__(self, problem: Problem, values: Array) -> None:
+        self.problem, self.values, self.noise = problem, values, problem.noise
+        self.data = data = problem.curve.data
+        self.fitted, self.spread = problem.predict(values)
+        self.scores = self.noise.scores(problem.y, self.fitted, self.spread)
+        self.counted = np.abs(self.scores) < (WILD if problem.loss else np.inf)
+        if data.sums(self.counted).min() < min(data.sizes.min(), len(problem.free) + 1):
+            self.counted[:] = True  # then it is the model or the noise level that is wild, and χ² should say so
+        self.points = data.sums(self.counted)
+        self.chi2 = data.sums(np.where(self.counted, self.scores, 0) ** 2)
+
+        slopes = (
+            np.nan_to_num(problem.jacobian(values), copy=False) if len(problem.free) else np.zeros((len(problem.y), 0))
+        )
+        slopes[: len(problem.y)][~self.counted] = 0
+        # Finite differences are good to about ten digits, and a design matrix to all of them.
+        is_exact = problem.is_separable and not len(problem.nonlinear)
+        self.root, self.undetermined = root_from_jacobian(slopes, 1e-14 if is_exact else 1e-8)
+        self._influence = slopes[: len(problem.y)] @ self.root
+        self.parameters = data.sums(np.einsum("ij,ij->i", self._influence, self._influence))
+        if len(slopes) == len(problem.y) and self.parameters.any():
+            self.parameters = self.parameters / self.parameters.sum() * round(self.parameters.sum())
+        self.dof = np.maximum(self.points - self.parameters, 0)
+        self.is_pooled = self.dof.min() < _LEAST_OWN_DOF
+
+    def scatter(self, squares: Array | None = None) -> Array:
+        """The size of the residuals, in units of the noise level: the root of χ², or of `squares`, over the dof."""
+        squares = self.chi2 if squares is None else squares
+        return np.sqrt(np.full(len(squares), squares.sum() / self.dof.sum()) if self.is_pooled else squares / self.dof)
+
+    def is_rounding(self, points: slice) -> bool:
+        """Whether the residuals are too small to be anything but the arithmetic's."""
+        y = self.problem.y[points]
+        return bool(np.abs(y - self.fitted[points]).max() <= 1e3 * ROUNDING * np.abs(y).max())
+
+    def uncertainty(self, from_residuals: bool) -> FactoredUncertainty:
+        """Of the whole vector of parameters, with the noise as given or as the residuals show it."""
+        problem, sizes = self.problem, self.data.sizes
+        noise = self.noise.gain
+        if problem.loss:
+            # Huber's asymptotic variance: mean ρ'² over the square of mean ρ''.
+            z = self.noise.deviations(problem.y, self.fitted, self.spread)
+            curvature = max(problem.loss.curvature(z[self.counted]).mean(), 0.1)
+            scatter = self.scatter(self.data.sums((z * problem.loss.weight(z)) ** 2)) / curvature
+            noise = noise * (scatter if from_residuals else np.fmax(scatter, 1)).repeat(sizes)
+        elif from_residuals:
+            noise = noise * self.scatter().repeat(sizes)
+        least = noise.min()
+        root = least * self.root
+        if noise.max() > least * (1 + 1e-12) and len(root):
+            # The weights do not match the noise, which makes the covariance a sandwich.
+            excess = np.sqrt(noise**2 - least**2)[:, None] * self._influence
+            root = self.root @ np.transpose(np.linalg.qr(np.vstack([least * np.eye(len(root)), excess]), mode="r"))
+        whole = np.zeros((len(self.values), len(root)))
+        whole[problem.free] = root
+        dof = self.dof.sum() if self.is_pooled else self.dof.min()
+        return FactoredUncertainty(self.values, whole, float(dof) if from_residuals else math.inf)
+
+    def criterion(self, name: str, sets: slice = slice(None)) -> float:
+        """`aic`, `aicc`, `bic` or `icc`, of some or all of the data sets."""
+        if name == "icc":
+            correlation_root = self.root / np.linalg.norm(self.root, axis=1)[:, None]
+            return float(self.chi2.sum() - 2 * np.linalg.slogdet(correlation_root)[1])
+        squares, points = self.chi2[sets], self.points[sets]
+        if self.noise.origin == "given":
+            squares, points = squares.sum(keepdims=True), points.sum(keepdims=True)
+        else:
+            # An estimated level differs from model to model, so take it back out.
+            level = self.noise.level if self.noise.weights is None else self.noise.gain
+            squares = squares * np.array([level[where.start] for where in self.data.sets[sets]]) ** 2
+        fit_term = float(points @ np.log(squares / points))
+        return information_criterion(name, fit_term, float(points.sum()), float(self.parameters[sets].sum()))
+
+    def statistics(self, sets: slice) -> dict[str, float]:
+        """The goodness of fit of some or all of the data sets."""
+        chosen = self.data.sets[sets]
+        points = slice(chosen[0].start, chosen[-1].stop)
+        counted = self.counted[points]
+        y, scores = self.problem.y[points][counted], self.scores[points][counted]
+        residuals, centred, changes = y - self.fitted[points][counted], y - y.mean(), np.diff(scores)
+        squares, dof = residuals @ residuals, self.dof[sets].sum()
+        chi2 = dof if self.noise.origin == "residuals" else self.chi2[sets].sum()
+        if dof < 0.5 or self.noise.origin == "residuals":
+            probability = math.nan
+        elif self.noise.origin == "given":
+            probability = chdtrc(dof, chi2)
+        else:
+            level_dof = len(y) / _POINTS_PER_DIFFERENCE_DOF
+            probability = chdtr(level_dof, level_dof * dof / chi2)
+        statistics = {
+            "chi2": chi2,
+            "dof": dof,
+            "chi2red": chi2 / dof if dof else math.nan,
+            "p_value": probability,
+            "sum_of_squares": squares,
+            "rmsd": np.sqrt(squares / len(y)),
+            "R2": 1 - squares / (centred @ centred),
+            **{name: self.criterion(name, sets) for name in ("aic", "aicc", "bic")},
+            "autocorr": abs(2 - changes @ changes / (scores @ scores)) if scores.any() else 0.0,
+        }
+        return {name: float(value) for name, value in statistics.items()}

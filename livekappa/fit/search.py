@@ -1,0 +1,194 @@
+"""The loops around a minimisation: several starts, and the choice of noise levels and of every weight."""
+
+import math
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from livekappa.errors import InputError
+from livekappa.fit.assessment import Assessment
+from livekappa.fit.noise import ROUNDING, SD_PER_MEDIAN_DEVIATION
+from livekappa.fit.problem import Problem
+from livekappa.fit.regularization import Smoothing
+from livekappa.fit.solvers import Minimum, column_norms, norm, search_weight
+from livekappa.fit.steps import placed
+from livekappa.fit.uncertainty import jacobian
+from livekappa.physics.arrays import Array
+
+_MOST_ROUNDS = 50
+_PENALTY_REACH = 1e3  # an unbounded weight is sought within this factor of the one that balances the data
+
+
+class Search:
+    """Changes the problem's weights and noise levels as it goes. `best` is the minimum for the current ones."""
+
+    def __init__(self, problem: Problem, smoothing: Smoothing) -> None:
+        self.problem, self.smoothing = problem, smoothing
+        self.iterations = 0
+        self.costs_of_starts: list[float] = []
+        start = problem.layout.start
+        problem.operator = smoothing.operator(problem.layout, lambda: problem.curve.design(start)[0])
+        problem.alpha = smoothing.alpha if len(problem.operator) else 0.0
+        self.selects_alpha = len(problem.operator) > 0 and smoothing.criterion is not None
+        self.best = Minimum(start, math.inf, 0, False, "")
+
+    def run(self, starts: int, rng: np.random.Generator) -> Minimum:
+        problem = self.problem
+        values = self.best.values
+        if not problem.is_separable or problem.penalties:
+            values = problem.first_guess(values)
+        for term in problem.penalties:
+            term.check(values)
+        if not problem.is_separable and not np.isfinite(problem.residuals(values)).all():
+            raise InputError("the model or its slope is NaN or infinite with the start values")
+        if problem.loss and problem.noise.origin != "given":
+            self._update_noise(values)
+        self._update_alpha(values)
+        self._descend(values)
+        self._try_other_starts(starts - 1, rng)
+        self._settle()
+        if any(term.low < term.high for term in problem.penalties):
+            self._select_penalty_weights()
+            self._settle()
+        return self.best._replace(iterations=self.iterations)
+
+    def _descend(self, values: Array) -> None:
+        self.best = self.problem.minimize(values)
+        self.iterations += self.best.iterations
+
+    def _try_other_starts(self, count: int, rng: np.random.Generator) -> None:
+        problem = self.problem
+        if not count or not len(problem.nonlinear):
+            return
+        minima = [self.best]
+        for point in _scattered(problem, count, rng):
+            # A random start may lie where the model is not finite or not positive; the others carry on.
+            with suppress(ArithmeticError, ValueError):
+                values = problem.first_guess(placed(problem.layout.start, problem.nonlinear, point))
+                if np.isfinite(problem.residuals(values)).all():
+                    self._descend(values)
+                    minima.append(self.best)
+        self.costs_of_starts = [minimum.cost for minimum in minima]
+        self._descend(min(minima, key=lambda minimum: minimum.cost).values)
+
+    def _settle(self) -> None:
+        """The noise levels and α depend on the minimum, and the minimum on them, so alternate until they rest."""
+        problem = self.problem
+        moves_minimum = (
+            problem.loss
+            or problem.noise.is_relative
+            or (problem.curve.data.count > 1 and problem.noise.weights is None)
+        )
+        updates_noise = problem.noise.origin == "residuals" and moves_minimum
+        updates_alpha = self.selects_alpha and (len(problem.nonlinear) or updates_noise or not problem.is_separable)
+        for _ in range(_MOST_ROUNDS):
+            changed = bool(updates_noise and self._update_noise(self.best.values))
+            changed |= bool(updates_alpha and self._update_alpha(self.best.values))
+            if not changed or not self.best.converged:
+                return
+            self._descend(self.best.values)
+
+    def _update_noise(self, values: Array) -> bool:
+        problem, noise, data = self.problem, self.problem.noise, self.problem.curve.data
+        fitted = problem.curve(values)
+        if problem.loss:
+            scores = np.abs(noise.scores(problem.y, fitted, None))
+            factors = SD_PER_MEDIAN_DEVIATION * np.array([np.median(scores[points]) for points in data.sets])
+        else:
+            factors = Assessment(problem, values).scatter()
+        floor = ROUNDING * (1 if noise.is_relative else np.abs(problem.y) + np.abs(problem.y).mean()) / noise.level
+        factors = np.fmax(factors, [1e3 * floor[points].max() or 1.0 for points in data.sets])
+        if np.abs(np.log(factors)).max() < 1e-4:
+            return False
+        problem.noise = replace(noise, level=noise.level * factors.repeat(data.sizes))
+        return True
+
+    def _update_alpha(self, values: Array) -> bool:
+        if not self.selects_alpha:
+            return False
+        problem, previous = self.problem, self.problem.alpha
+        weights = problem.working_weights(values)
+        noise, weight = (norm(vector) / math.sqrt(len(vector)) for vector in (problem.noise.gain, weights))
+        matrix, target = problem.linear_system(values, weights)
+        alpha = self.smoothing.select(matrix, target, problem.operator, problem.bounds(problem.linear), noise, weight)
+        if abs(alpha - previous) < 1e-2 * alpha:
+            return False
+        problem.alpha = alpha
+        return True
+
+    def _select_penalty_weights(self) -> None:
+        """Each weight by its own criterion in turn, with the others held, until none moves."""
+        problem = self.problem
+        ranges = {n: self._weight_range(n) for n, term in enumerate(problem.penalties) if term.low < term.high}
+        for n, (low, _) in ranges.items():
+            problem.penalty_weights[n] = low
+        for _ in range(1 if len(ranges) == 1 else 4):
+            before, anchor = np.array(problem.penalty_weights), self.best.values
+            for n, (low, high) in ranges.items():
+                problem.penalty_weights[n] = search_weight(partial(self._score, n, anchor), low, high, per_decade=1)
+                self._descend(anchor)
+            if np.allclose(problem.penalty_weights, before, rtol=0.02, atol=0):
+                return
+
+    def _score(self, n: int, start: Array, weight: float) -> float:
+        self.problem.penalty_weights[n] = weight
+        return Assessment(self.problem, self.problem.minimize(start).values).criterion(
+            self.problem.penalties[n].selection
+        )
+
+    def _weight_range(self, n: int) -> tuple[float, float]:
+        problem, term, values = self.problem, self.problem.penalties[n], self.best.values
+        if term.low > 0 and term.high < math.inf:
+            return term.low, term.high
+        pull = 0.0
+        if len(problem.free):
+            data_slopes = column_norms(problem.jacobian(values)[: len(problem.y)])
+            scale = np.maximum(np.abs(values[problem.free]), norm(problem.noise.gain) / data_slopes)
+            of_free = lambda point: term(placed(values, problem.free, point))  # noqa: E731
+            ratios = (
+                column_norms(jacobian(of_free, values[problem.free], scale, problem.bounds(problem.free))) / data_slopes
+            )
+            pull = ratios[np.isfinite(ratios)].max(initial=0)
+        balanced = np.clip(1 / (pull or 1.0), term.low, term.high)
+        return (
+            term.low if term.low > 0 else balanced / _PENALTY_REACH,
+            term.high if term.high < math.inf else balanced * _PENALTY_REACH,
+        )
+
+
+def _scattered(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+    """Starts in a Latin hypercube: between the bounds, or within a factor of ten of the start where there are none."""
+    columns = []
+    for index in problem.nonlinear:
+        low, start, high = (
+            vector[index] for vector in (problem.layout.lower, problem.layout.start, problem.layout.upper)
+        )
+        fractions = (rng.permutation(count) + rng.random(count)) / count
+        if not math.isfinite(high - low):
+            reach = 10 * problem.steps.typical[index]
+            ends = sorted([start / 10, start * 10]) if start else [-reach, reach]
+            low, high = max(low, ends[0]), min(high, ends[1])
+        is_wide = low * high > 0 and not 1 / 30 < high / low < 30
+        columns.append(low * (high / low) ** fractions if is_wide else low + (high - low) * fractions)
+    return np.array(columns).T
+
+
+def bootstrap_samples(assessment: Assessment, count: int, rng: np.random.Generator) -> Array:
+    """The parameters refitted to `count` new sets of data, with every weight held. Each sample is a row."""
+    problem, noise, fitted, data = copy(assessment.problem), assessment.noise, assessment.fitted, assessment.data
+    # Residuals are smaller than the noise by the freedom that the fit has used.
+    inflation = np.sqrt(assessment.points / np.maximum(assessment.dof, 1))
+    pools = [assessment.scores[points] * factor for points, factor in zip(data.sets, inflation, strict=True)]
+    pools = [pool - (np.median(pool) if problem.loss else pool.mean()) for pool in pools]
+    samples = np.empty((count, len(assessment.values)))
+    for sample in samples:
+        if noise.is_relative:
+            problem.y = fitted * rng.gamma(noise.level**-2, noise.level**2)
+        else:
+            scores = np.concatenate([rng.choice(pool, len(pool)) for pool in pools])
+            problem.y = fitted + noise.sd(fitted, assessment.spread) * scores
+        sample[:] = problem.minimize(assessment.values).values
+    return samples
