@@ -116,6 +116,13 @@ def chunks(start: int, stop: int, size: int = CHUNK_VALUES) -> Iterator[tuple[in
     return ((first, min(first + size, stop)) for first in range(start, stop, size))
 
 
+def is_monotonic(values: Array) -> bool:
+    """Whether the values all but always move one way, as an axis does and no noisy signal."""
+    steps = np.diff(values[np.isfinite(values)])
+    rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(max(rising, falling) >= 3 and min(rising, falling) <= (rising + falling) / 20)
+
+
 def require_few_columns(count: int) -> None:
     if count > MAX_COLUMNS:
         raise InputError(

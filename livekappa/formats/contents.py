@@ -23,6 +23,7 @@ class Contents:
     units: tuple[str, ...]  # "V", "m" or "N" for each channel
     settings: dict[str, Any] = field(default_factory=dict)  # the header's, as tables: "probe", "channels", …
     notes: list[str] = field(default_factory=list)  # what was decided, and what was passed over
+    is_recording: bool = False  # made by the daemon, so that `settings` are those of its run
     path: Path = Path()
     handles: ExitStack = field(default_factory=ExitStack, repr=False)
 
@@ -95,7 +96,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except MemoryError:
         raise InputError(f"{path}: it does not fit in memory; NumPy, HDF5, TDMS and WAV files stream") from None
     except (FileNotFoundError, PermissionError) as error:

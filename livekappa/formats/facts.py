@@ -4,12 +4,16 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from livekappa.formats.columns import Facts
 from livekappa.formats.timing import roundest_rate
 from livekappa.formats.units import Unit, parse_unit, split_label, squashed
+from livekappa.physics.arrays import Array
 
 
 class Fact(NamedTuple):
@@ -30,7 +34,7 @@ class Fact(NamedTuple):
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+[.,' ]?)*\d(?:e[-+]?\d+)?|[-+]?[.,]\d+)\.?\s*(.*)", re.IGNORECASE)
 _RATE = re.compile(
-    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)"
+    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|\w*sampled(at)?|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)"
 )
 _INTERVAL = re.compile(r"dt|delta[tx]|(wf|x|time)?increment|sampl(e|ing)(interval|period)|t(ime)?(step|interval)")
 _AVERAGES = re.compile(r"\w*(averages|avgs|navg|numavg|averagecount|nblocks|numblocks|numberofblocks|pointsperblock)")
@@ -59,6 +63,16 @@ def sample_rates(facts: Sequence[Fact]) -> list[float]:
     # An interval may have been stored in single precision.
     rates = rates or {roundest_rate(interval, 1e-7) for interval in intervals if interval}
     return sorted(_tidy(rate) for rate in rates if rate)
+
+
+def frequency_axis(facts: Sequence[Fact], length: int) -> Array | None:
+    """The frequencies of a spectrum that LabVIEW saved as a waveform: a start and a step."""
+    named = {fact.name: fact for fact in facts}
+    step, start = named.get("wfincrement") or named.get("deltax"), named.get("wfstartoffset") or named.get("x0")
+    axis_names = [named[key].text.lower() for key in ("wfxname", "xdimension", "wfxunitstring") if key in named]
+    if step is None or not {"frequency", "hz"} & set(axis_names):
+        return None
+    return (start.number if start else 0.0) + step.number * np.arange(length, dtype=float)
 
 
 def averages(facts: Sequence[Fact]) -> float | None:
@@ -123,10 +137,10 @@ def _tidy(value: Any) -> Any:
 
 
 def _celsius(fact: Fact) -> float | None:
-    if fact.unit is None:  # no trap or lever works at 200 °C, so a bare number above that is in kelvin
-        base = "" if fact.name == "t" else "K" if fact.number > 200 else "°C"
-    else:
-        base = fact.unit.base
+    if fact.unit is None and fact.name == "t":
+        return None
+    # No trap or lever works at 200 °C, so a bare number above that is in kelvin.
+    base = fact.unit.base if fact.unit else "K" if fact.number > 200 else "°C"
     celsius = {"°C": fact.number, "K": fact.number - 273.15, "°F": (fact.number - 32) / 1.8}.get(base, math.nan)
     return round(celsius, 9) if math.isfinite(celsius) else None
 
@@ -135,7 +149,8 @@ def _fluid(fact: Fact) -> str | None:
     return name if (name := squashed(fact.text)) in ("air", "water", "vacuum") else None
 
 
-class _Scaled(NamedTuple):
+@dataclass(frozen=True)
+class _Scaled:
     base: str
     size: float
     unitless: bool = False

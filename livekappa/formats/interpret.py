@@ -8,7 +8,7 @@ import numpy as np
 
 from livekappa.errors import InputError
 from livekappa.formats import facts
-from livekappa.formats.columns import MIN_ROWS, Runs, Sheet
+from livekappa.formats.columns import MIN_ROWS, Column, Runs, Sheet
 from livekappa.formats.contents import Samples, Spectra
 from livekappa.formats.facts import Fact
 from livekappa.formats.roles import Field, Selection, select
@@ -26,12 +26,21 @@ _SURELY_SECONDS_HZ = 500.0
 _UNIX_TIMES_S = (1e9, 4e9)
 
 
+class NoSampleRate(InputError):
+    """Nothing in the file gives the sample rate."""
+
+
 def interpret(sheet: Sheet, wanted: Sequence[str], given: FileSettings) -> Samples | Spectra:
     if not sheet.columns:
         raise InputError(f"it holds no column of at least {MIN_ROWS} numbers")
     selection = select(sheet.columns, wanted)
     header = facts.parse_facts(sheet.facts)
     notes = sheet.notes + selection.notes
+    if (
+        selection.axis is None
+        and (axis := facts.frequency_axis(selection.signals[0].facts, selection.length)) is not None
+    ):
+        selection.axis = Field(Column("frequency", axis, "Hz"), 0)
     contents: Samples | Spectra
     if (given.content or _content(selection)) == "spectrum":
         contents = _spectra(selection, header, given, notes, drop_curves=not wanted)
@@ -143,11 +152,11 @@ def _sample_rate(
             f"it states sample rates of {' and '.join(f'{r:g}' for r in stated)} Hz; give --sample-rate-hz"
         )
     if axis and timing and axis.role != "index":
-        raise InputError(
+        raise NoSampleRate(
             f"{axis.title!r} advances by {timing.interval:.6g} a row but has no unit; give --time-unit or "
             "--sample-rate-hz"
         )
-    raise InputError("it has no sample rate and no time column; give --sample-rate-hz")
+    raise NoSampleRate("it has no time column, and states no exact sample rate; give --sample-rate-hz")
 
 
 def _time_unit_s(axis: Field, timing: Timing, given: FileSettings) -> float | None:

@@ -134,6 +134,7 @@ def read_recording(tdms: Tdms, wanted: Sequence[str], given: FileSettings) -> Sa
         units=tuple(unit.base if unit else units[name] for name in channels),
         settings=json.loads(properties["settings"]),
         notes=[f"Read as a recording of {edges[-1]} samples at {rate:.9g} Hz.", *tdms.notes],
+        is_recording=True,
         sample_rate_hz=rate,
         limits=limits and (limits[0] * scale, limits[1] * scale),
         columns=[Joined([tdms.values(group[name]) for group in groups], lengths) for name in channels],

@@ -11,7 +11,7 @@ import numpy as np
 
 from livekappa.errors import InputError, unknown
 from livekappa.formats import facts
-from livekappa.formats.columns import Column
+from livekappa.formats.columns import Column, is_monotonic
 from livekappa.formats.units import ARBITRARY, SIGNAL_UNITS, parse_unit, split_label, squashed
 from livekappa.physics.arrays import Array
 from livekappa.settings import MAX_CHANNELS
@@ -53,9 +53,7 @@ class Field:
 
     @cached_property
     def is_monotonic(self) -> bool:
-        steps = np.diff(self.head)
-        rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-        return bool(max(rising, falling) >= 3 and min(rising, falling) <= (rising + falling) / 20)
+        return is_monotonic(self.head)
 
     @cached_property
     def role(self) -> Role:
@@ -64,7 +62,7 @@ class Field:
             return "fit"
         if _NOT_SIGNAL.search(name) or facts.is_setting(self.column.label):
             return "other"
-        named = next((role for role, pattern in _NAMES.items() if pattern.fullmatch(name)), None)
+        named = axis_named(self.name)
         if base in SIGNAL_UNITS:
             return "signal"
         if not self.is_monotonic:
@@ -95,6 +93,12 @@ class Selection:
     @property
     def length(self) -> int:
         return min(field.length for field in [*self.signals, self.axis or self.signals[0]])
+
+
+def axis_named(label: str) -> Role | None:
+    """The kind of axis that goes by this name."""
+    name = squashed(split_label(label)[0])
+    return next((role for role, pattern in _NAMES.items() if pattern.fullmatch(name)), None)
 
 
 def select(columns: Sequence[Column], wanted: Sequence[str]) -> Selection:

@@ -46,7 +46,7 @@ def find_timing(column: Column, length: int) -> Timing:
         scatter = max(scatter, np.abs(excess).max(where=steady, initial=0.0))
         jitter = max(jitter, noise if counts.max() == 1 else 0.0)
         ticks += len(steps)
-        backwards += np.count_nonzero(steps < 0)
+        backwards += int(np.count_nonzero(steps < 0))
     if not covered or ticks < 3 or backwards > ticks / 20:
         raise InputError(
             f"the stamps in column {column.label!r} do not advance steadily; choose the signals with --column, and "

@@ -95,13 +95,13 @@ def split_label(label: str) -> tuple[str, Unit | None]:
     label = re.sub(r"(?i)\s*-\s*plot \d+$", "", label.strip())  # added by LabVIEW's graphs
     if len(label) > 200:
         return label, None
-    if label.lower() not in (*_NEED_BRACKETS, "m", "pm") and (unit := parse_unit(label)):
-        # "psd_V/sqrt(Hz)" spells a density too, of an unknown base
-        if unit.base != ARBITRARY or not re.search(r"[\s_(\[].*/", label.strip("([")):
-            return "", unit
-    if (inner := re.fullmatch(r"(.*?)[(\[](.+)[)\]](.+)", label)) and (unit := parse_unit(inner[2])):
-        if unit.base != "Hz":  # "V/sqrt(Hz) x" is no frequency
-            return f"{inner[1].strip()} {inner[3].strip()}".strip(), unit
+    unit = None if label.lower() in (*_NEED_BRACKETS, "m", "pm") else parse_unit(label)
+    # "psd_V/sqrt(Hz)" spells a density too, of an unknown base.
+    if unit and (unit.base != ARBITRARY or not re.search(r"[\s_(\[].*/", label.strip("(["))):
+        return "", unit
+    inner = re.fullmatch(r"(.*?)(?<!(?i:sqrt))[(\[](.+)[)\]](\W.*\w)", label)
+    if inner and (unit := parse_unit(inner[2])):
+        return f"{inner[1].strip()} {inner[3].strip()}".strip(), unit
     splits = []
     for mark in re.finditer(r"(?i:\s+in\s+)|[\s_,./]*[(\[{]|[\s_,./]+|(?<=[a-z])(?=Hz$)", label):
         name, spelling = label[: mark.start()], label[mark.end() :]

@@ -1,0 +1,120 @@
+"""The body of a text table as numbers, through polars. An empty cell is null; any other non-number is NaN."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from livekappa.formats.layout import BLANKS, CLOCK, COMMENT, MISSING, Layout
+
+_HALF_DAY_S = 43_200.0
+_HOUR_S = 3600.0
+
+
+def parse_body(body: bytes | memoryview, layout: Layout, width: int, labelled_rows: bool) -> pl.DataFrame:
+    """One column for each of the table's that is not text, named by its index.
+
+    A row that starts with text, where numbers or (with `labelled_rows`) nothing should be, is left empty.
+    """
+    separator = layout.separator
+    if separator == BLANKS:
+        body = _single_spaced(body)
+    # With a heading of our own, polars does not take the number of columns from the first row.
+    text = separator.join(map(str, range(width))).encode() + b"\n" + body
+    kinds = dict(enumerate(layout.kinds))
+    numeric = [index for index in range(width) if kinds.get(index) != "text"]
+    frame = _parse(text, layout, width, numeric, labelled_rows)
+    if len(layout.numeric) > 1 and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+        # A blank line is no row of missing samples, as ",," is.
+        frame = _parse(re.sub(rb"\n[ \r]*(?=\n)", b"", text), layout, width, numeric, labelled_rows)
+    elif len(layout.numeric) == 1 and b'\n""' in text:  # how pandas writes a missing value in a single column
+        frame = _parse(re.sub(rb'\n""(?=\r?\n)', b"\nNaN", text), layout, width, numeric, labelled_rows)
+    if separator == BLANKS and len(layout.numeric) > 1:
+        # Between blanks an empty cell moves the rest to the left, so that none of the row's can be trusted.
+        is_short = pl.col(str(layout.numeric[-1])).is_null() & pl.col(str(layout.numeric[0])).is_not_null()
+        frame = frame.with_columns(
+            pl.when(is_short).then(np.nan).otherwise(name).alias(name) for name in map(str, layout.numeric)
+        )
+    return frame
+
+
+def _parse(text: bytes, layout: Layout, width: int, numeric: list[int], labelled_rows: bool) -> pl.DataFrame:
+    names = list(map(str, numeric))
+    may_be_grouped = layout.decimal_comma and b"." in text
+    if "clock" not in layout.kinds and not may_be_grouped:
+        with suppress(pl.exceptions.ComputeError):
+            schema = {str(index): pl.Float64() if index in numeric else pl.String() for index in range(width)}
+            return pl.read_csv(
+                text,
+                separator=layout.separator,
+                schema=schema,
+                decimal_comma=layout.decimal_comma,
+                truncate_ragged_lines=True,
+            ).select(names)
+    cells = _strings(text, layout.separator).select(
+        pl.all().str.replace(r"\s#\s.*", "").str.strip_chars(" \t\r\"'\xa0").replace("", None)
+    )
+    first = pl.col("0")
+    cells = cells.filter(~(first.str.contains(COMMENT) & ~first.str.contains(MISSING)).fill_null(False))
+    if layout.separator == ";":  # there a comment marked with a semicolon starts with an empty cell
+        cells = (
+            cells.filter(~(first.is_null() & pl.nth(1).str.contains(r"^\pL+\s").fill_null(False)))
+            if width > 1
+            else cells
+        )
+    clocks = [str(index) for index, kind in enumerate(layout.kinds) if kind == "clock"]
+    frame = pl.DataFrame([_seconds(cells[name]) if name in clocks else _numbers(cells[name], layout) for name in names])
+    if width > 1 and (0 in layout.numeric or labelled_rows):
+        is_label = frame["0"].is_nan() & ~cells["0"].str.contains(MISSING)
+        frame = frame.select(
+            pl.when(is_label.fill_null(False)).then(None).otherwise(name).alias(name) for name in names
+        )
+    return frame
+
+
+def _strings(text: bytes, separator: str) -> pl.DataFrame:
+    try:
+        return pl.read_csv(
+            text, separator=separator, infer_schema=False, truncate_ragged_lines=True, comment_prefix="# "
+        )
+    except pl.exceptions.ComputeError:  # a stray quotation mark, in a remark
+        return pl.read_csv(text, separator=separator, infer_schema=False, truncate_ragged_lines=True, quote_char=None)
+
+
+def _numbers(cells: pl.Series, layout: Layout) -> pl.Series:
+    decimal, grouping = (",", ".") if layout.decimal_comma else (".", ",")
+    plain = cells.str.replace(",", ".", literal=True) if layout.decimal_comma else cells
+    numbers = plain.cast(pl.Float64, strict=False)
+    if numbers.null_count() > cells.null_count() or (
+        layout.decimal_comma and cells.str.contains(".", literal=True).any()
+    ):
+        # The other mark groups thousands where it can be nothing else, and is a decimal mark too where it cannot.
+        marked = cells.filter(cells.str.contains(grouping, literal=True) & cells.str.contains(r"^[-+−(]?\d[^\pL]*$"))
+        if marked.str.contains(rf"^[-+−(]?[1-9]\d{{0,2}}(\{grouping}\d{{3}})+(\{decimal}\d+)?\)?$").all():
+            cells = cells.str.replace_all(grouping, "", literal=True)
+        spelled = cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"(\d)[dD]([-+]?\d)", "${1}e$2")
+        spelled = spelled.str.replace_all(r"['’\s](\d{3})", "$1").str.replace_many([",", "−"], [".", "-"])
+        numbers = spelled.cast(pl.Float64, strict=False)
+    return numbers.zip_with(numbers.is_not_null() | cells.is_null(), pl.Series([np.nan])).alias(cells.name)
+
+
+def _seconds(cells: pl.Series) -> pl.Series:
+    """Times of day as seconds. The date is not read, since its order is ambiguous; the clock's wrapping is undone."""
+    parts = cells.str.extract_groups(CLOCK).struct.unnest()
+    hours, minutes, seconds = (part.str.replace(",", ".", literal=True).cast(pl.Float64) for part in parts)
+    stamps = (hours.fill_null(0) * _HOUR_S + minutes * 60 + seconds).to_numpy(writable=True)
+    known = np.isfinite(stamps)
+    stamps[known] = np.unwrap(stamps[known], period=_HALF_DAY_S if hours.count() else _HOUR_S)
+    numbers = pl.Series(cells.name, stamps)
+    return numbers.set(cells.is_null(), None)
+
+
+def _single_spaced(body: bytes | memoryview) -> bytes:
+    """Lines with exactly one space between cells."""
+    codes = np.frombuffer(body, np.uint8)
+    codes = np.where(codes == ord("\t"), np.uint8(ord(" ")), codes)
+    is_space = codes == ord(" ")
+    if (extra := is_space & np.concatenate([[True], is_space[:-1] | (codes[:-1] == ord("\n"))])).any():
+        codes = codes[~extra]
+    return codes.tobytes()
