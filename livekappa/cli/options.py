@@ -3,21 +3,36 @@
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import click
-from msgspec import inspect
+from msgspec import Meta, inspect
 
+from livekappa.daemon.endpoints import CONTROL_ENDPOINT, RESULTS_ENDPOINT
 from livekappa.daemon.schema import described
-from livekappa.settings import Settings
+from livekappa.settings import Settings, checked
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_Duration = Annotated[float, Meta(gt=0, le=1e9)] | None
 _SCALARS: dict[type, click.ParamType] = {
     inspect.FloatType: click.FLOAT,
     inspect.IntType: click.INT,
     inspect.StrType: click.STRING,
 }
+
+endpoint_option = click.option(
+    "--endpoint", default=RESULTS_ENDPOINT, show_default=True, help="Where the daemon publishes"
+)
+control_option = click.option(
+    "--control", default=CONTROL_ENDPOINT, show_default=True, help="Where the daemon takes commands"
+)
+duration_option = click.option(
+    "--duration-s",
+    type=float,
+    callback=lambda _, __, value: checked("--duration-s", value, _Duration),
+    help="Stop after this long",
+)
 
 
 def settings_options(*tables: type[Settings], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
@@ -31,6 +46,13 @@ def settings_options(*tables: type[Settings], without: tuple[str, ...] = ()) -> 
         return command
 
     return decorate
+
+
+def control_options(command: Command) -> Command:
+    """Adds `--control`, `--secret-key` and `--server-key`, which are the arguments of a `Control`."""
+    command = click.option("--server-key", help="The daemon's .key file, if it has keys")(command)
+    command = click.option("--secret-key", help="This client's .key_secret file, if the daemon has keys")(command)
+    return control_option(command)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
@@ -52,8 +74,8 @@ def _option(name: str, kind: inspect.Type, description: str) -> Callable[[Comman
     if isinstance(kind, inspect.BoolType):
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=description)
     if isinstance(kind, inspect.CollectionType):
-        repeated = {"multiple": True, "callback": _none_if_empty, "help": f"{description} (may be repeated)"}
-        return click.option(f"--{flag}", name, **_value_type(kind.item_type), **repeated)
+        repeated: dict[str, Any] = _value_type(kind.item_type) | {"multiple": True, "callback": _none_if_empty}
+        return click.option(f"--{flag}", name, help=f"{description} (may be repeated)", **repeated)
     return click.option(f"--{flag}", name, default=None, help=description, **_value_type(kind))
 
 

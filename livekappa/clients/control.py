@@ -49,8 +49,7 @@ class Control:
 
     def set(self, channel: str | None = None, **settings: Any) -> None:
         """Change keys of `[probe]` and `[fit]`, all or none. None returns a setting to automatic or its default."""
-        plain = {name: checked(name, value, Any) for name, value in settings.items()}
-        self.request("set", settings=plain, channel=channel)
+        self.request("set", settings=settings, channel=channel)
 
     def freeze(self) -> None:
         """Hold the present results until `resume`."""
@@ -69,25 +68,28 @@ class Control:
 
     def save(self, seconds: float = 60.0, name: str | None = None) -> str:
         """Write the last `seconds`, or as many as the daemon still holds. Returns the file's path."""
-        return self.request("save", seconds=checked("seconds", seconds, float), name=name)["path"]
+        return self.request("save", seconds=seconds, name=name)["path"]
 
     def shutdown(self) -> None:
         self.request("shutdown")
 
     def request(self, command: str, **arguments: Any) -> dict[str, Any]:
         """Send any command, and return the whole reply."""
-        request = msgspec.json.encode({"command": command, **arguments})
+        # JSON would turn NaN into null, which means "automatic".
+        plain = {name: checked(name, value, Any) for name, value in arguments.items()}
+        request = msgspec.json.encode({"command": command, **plain})
         if len(request) > MAX_REQUEST_BYTES:
             raise InputError(f"the request is {len(request)} bytes long, and the limit is {MAX_REQUEST_BYTES}")
-        with zmq.Context.instance().socket(zmq.REQ) as socket:
+        timeout_s = self.timeout_s
+        if command in ("record", "save"):  # once the daemon is known to be there, allow for a slow disk
+            self.request("status")
+            timeout_s = max(timeout_s, _DISK_TIMEOUT_S)
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.REQ)
+        with socket:
             socket.immediate = True
             if self._keys:
                 socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self._keys
             connect(socket, self.endpoint)
-            timeout_s = self.timeout_s
-            if command in ("record", "save"):  # once the daemon is known to be there, allow for a slow disk
-                self.request("status")
-                timeout_s = max(timeout_s, _DISK_TIMEOUT_S)
             deadline = time.monotonic() + timeout_s
             self._wait(socket, zmq.POLLOUT, deadline)
             socket.send(request)

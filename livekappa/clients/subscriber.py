@@ -27,7 +27,7 @@ from livekappa.errors import unknown
 
 Message = Result | Status | Event
 
-_QUEUE_LENGTH = 1000
+_QUEUE_LENGTH = 500
 _POLL_S = 0.2  # on Windows, Ctrl-C does not interrupt a poll
 _SUPERSEDED_S = 1.0
 
@@ -84,8 +84,8 @@ class Subscriber:
         self.close()
 
     def _connect(self) -> zmq.Socket:
-        socket = zmq.Context.instance().socket(zmq.SUB)
-        socket.rcvhwm = _QUEUE_LENGTH
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.SUB)
+        socket.rcvhwm = 2 * _QUEUE_LENGTH  # ZeroMQ may count a queue as full from half its limit
         # One subscription for everything, so that the daemon repeats each spectrum ahead of its result.
         for topic in (b"",) if self._curves else (RESULT, STATUS, EVENT):
             socket.subscribe(topic)
@@ -170,6 +170,6 @@ def _recent(results: list[Result]) -> list[Result]:
 
 
 def _supersedes(newer: Result, older: Result) -> bool:
-    if newer is not older and any(reason.code == "stale" for reason in newer.reasons):
+    if newer is not older and (newer.frozen or any(reason.code == "stale" for reason in newer.reasons)):
         return True
     return (newer.acquired_at or math.nan) - (older.acquired_at or math.nan) > _SUPERSEDED_S or newer.run != older.run

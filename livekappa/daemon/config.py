@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -16,6 +16,9 @@ from livekappa.daemon.endpoints import CONTROL_ENDPOINT, RESULTS_ENDPOINT, is_lo
 from livekappa.drivers.registry import driver_kinds, driver_settings
 from livekappa.errors import InputError, unknown
 from livekappa.settings import Settings, about, checked
+
+if TYPE_CHECKING:
+    from livekappa.drivers.source import Source
 
 MAX_CONFIG_BYTES = 1_000_000
 MAX_NESTING = 16
@@ -108,6 +111,13 @@ class Config:
             recording_folder=Path(record.folder or (Path(record.path).parent if record.path else folder)).absolute(),
         )
 
+    def make_source(self) -> "Source":
+        """The driver, not yet open. A simulator plays the configured probes, unless its own table says otherwise."""
+        driver: Any = self.source
+        if self.kind.lower() == "simulator":
+            return driver.source(lambda channel: self.setup.for_channel(channel)[0])
+        return driver.source()
+
 
 def load_tables(path: str | Path) -> dict[str, Any]:
     """The tables of a configuration file. Their names are checked here, and their keys by whoever parses them."""
@@ -143,6 +153,8 @@ def check_nesting(value: Any, levels_left: int = MAX_NESTING) -> None:
 
 def _check_table_names(tables: Mapping[str, Any]) -> None:
     for name, table in tables.items():
+        if isinstance(table, list) and name in TABLES and table and isinstance(table[0], Mapping):
+            raise InputError(f"[[{name}]]: write this heading in single brackets")
         if not isinstance(table, Mapping):
             raise InputError(f"{name} stands outside any table: put it under a heading such as [source] or [probe]")
         if name not in TABLES:

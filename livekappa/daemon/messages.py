@@ -1,7 +1,7 @@
 """What the daemon publishes. docs/messages.md describes the same for other languages."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -38,7 +38,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
-    """Something that happened. Kinds: gap, change, silent, reconnect, command, notice, error."""
+    """Something that happened. Kinds: gap, change, silent, reconnect, command, notice, error, failure."""
 
     schema: int = 1
     run: str
@@ -48,6 +48,12 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     channel: str | None = None
     sample: int | None = None
+
+
+class Announce(Protocol):
+    """Publishes an event, from any thread and without waiting."""
+
+    def __call__(self, kind: str, message: str, channel: str | None = None, sample: int | None = None) -> None: ...
 
 
 class SpectrumHeader(msgspec.Struct, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ import zmq
 from livekappa.calibration.result import Result
 from livekappa.daemon.messages import EVENT, RESULT, SPECTRUM, Event, Status, frames, spectrum_frames
 from livekappa.daemon.sockets import bind
+from livekappa.errors import InputError
 from livekappa.settings import MAX_CHANNELS
 
 # Messages held for a stalled subscriber, beyond which it misses the newer ones. Room for a few full rounds.
@@ -23,7 +24,11 @@ class Publisher:
         self.socket.linger = _LINGER_MS
         self.socket.maxmsgsize = _MAX_TOPIC_BYTES
         self.socket.tcp_keepalive = 1  # frees the queue of a subscriber whose computer has gone
-        self.endpoint = bind(self.socket, endpoint, "endpoint")
+        try:
+            self.endpoint = bind(self.socket, endpoint, "endpoint")
+        except InputError:
+            self.close()
+            raise
         self._latest: dict[bytes, list[bytes]] = {}
 
     def publish(self, message: Result | Status | Event) -> None:
@@ -54,5 +59,6 @@ class Publisher:
 
     def _send(self, parts: list[bytes]) -> None:
         if parts[0] != EVENT:
+            self._latest.pop(parts[0], None)  # keeps the cache in the order of sending
             self._latest[parts[0]] = parts
         self.socket.send_multipart(parts)

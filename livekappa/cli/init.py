@@ -1,0 +1,81 @@
+"""`livekappa init`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+from msgspec import inspect
+
+from livekappa.calibration.display import printable
+from livekappa.calibration.probes import PROBES
+from livekappa.calibration.setup import FitSettings
+from livekappa.daemon.config import DAEMON_TABLES
+from livekappa.daemon.schema import described
+from livekappa.drivers.registry import driver_settings
+from livekappa.errors import InputError
+from livekappa.settings import Settings
+
+_HEADER = """\
+# A configuration for `livekappa run`. Paths are relative to this file.
+# To change a setting, remove its `#`. One that shows no value is chosen from the data, or left out of the result.
+"""
+_FOOTER = """
+# A channel can override any key of [probe] or [fit]:
+# [channels.z]
+# band_hz = [20, 5000]"""
+
+# The keys that start out in force, as TOML.
+_SOURCES = {
+    "simulator": {"sample_rate_hz": "100000", "channels": '["x", "y"]'},
+    "replay": {"path": "'recording.tdms'"},
+    "nidaq": {"inputs": '{x = "Dev1/ai0", y = "Dev1/ai1"}', "sample_rate_hz": "100000"},
+    "serial": {"port": "'COM3'", "sample_rate_hz": "100000", "channels": '["x"]', "format": '"cobs"'},
+}
+# Only a simulated probe is filled in: on a real instrument, a value left over from here would be a wrong stiffness.
+_SIMULATED_PROBES = {
+    "trap": {"bead_diameter_um": "1.0", "temperature_c": "25"},
+    "cantilever": {"temperature_c": "25", "fluid": '"air"', "sensitivity_nm_per_v": "50"},
+}
+_COMMENT_COLUMN = 38
+
+
+@click.command()
+@click.argument("kind")
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.option("--probe", type=click.Choice(list(PROBES)), default="trap", show_default=True)
+def init(kind: str, path: Path | None, probe: str) -> None:
+    """Write a commented configuration to PATH, or print it. KIND is simulator, replay, nidaq or serial."""
+    text = template(kind, probe)
+    if path is None:
+        click.echo(text, nl=False)
+        return
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{path} exists, and is never overwritten") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {str(error.strerror).lower()}") from None
+    click.echo(printable(f"wrote {path}; edit it, and then: livekappa run {path}"))
+
+
+def template(kind: str, probe: str) -> str:
+    """Every table and key, each with its description."""
+    lines = [_HEADER, "[source]", f'kind = "{kind}"', *_keys(driver_settings(kind), _SOURCES.get(kind.lower(), {}))]
+    values = _SIMULATED_PROBES[probe] if kind.lower() == "simulator" else {}
+    lines += ["", "[probe]", f'kind = "{probe}"', *_keys(PROBES[probe], values)]
+    lines += ["", "[fit]", *_keys(FitSettings, {})]
+    for name, table in DAEMON_TABLES.items():
+        lines += ["", f"[{name}]", *_keys(table, {})]
+    return "\n".join([*lines, _FOOTER, ""])
+
+
+def _keys(table: type[Settings], values: dict[str, str]) -> Iterator[str]:
+    for setting in sorted(described(table), key=lambda setting: setting.name not in values):
+        default = "" if setting.default is None else msgspec.json.encode(setting.default).decode()
+        line = f"{setting.name} = {values[setting.name]}" if setting.name in values else f"# {setting.name} = {default}"
+        choices = (
+            f" ({', '.join(map(str, setting.kind.values))})" if isinstance(setting.kind, inspect.LiteralType) else ""
+        )
+        yield f"{line:<{_COMMENT_COLUMN}}  # {setting.description}{choices}"

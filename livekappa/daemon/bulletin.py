@@ -1,0 +1,103 @@
+"""Decides what goes out as a channel's result, so that an old one never passes for fresh."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+
+from livekappa.calibration.result import Reason, Result
+from livekappa.daemon.acquisition import Acquisition
+
+_REPEAT_FROZEN_S = 1.0
+_GRACE_S = 2.0
+
+
+class Bulletin:
+    """Each channel's last fit. Its methods return the results to publish, stamped and numbered. For one thread."""
+
+    def __init__(self, run: str) -> None:
+        self.frozen = False
+        self._run = run
+        self._fits: dict[str, Result] = {}
+        self._warned: dict[str, set[str]] = {}  # the codes of the reasons that were added to it
+        self._counts: Counter[str] = Counter()
+        self._repeat_at = 0.0
+
+    def accept(self, results: Iterable[Result], acquisition: Acquisition) -> list[Result]:
+        """New fits. While frozen they are dropped."""
+        if self.frozen:
+            return []
+        issued = []
+        for result in results:
+            acquired_at = None if result.last_sample is None else acquisition.arrival_time(result.last_sample)
+            self._fits[result.channel] = fit = _changed(result, run=self._run, acquired_at=acquired_at)
+            issued.append(self._issue(fit, self._warnings(fit, acquisition)))
+        return issued
+
+    def reconsider(self, acquisition: Acquisition) -> list[Result]:
+        """The fits that have gone stale or into doubt since they were published, or all frozen ones once a second."""
+        repeat = self.frozen and time.monotonic() >= self._repeat_at
+        if repeat:
+            self._repeat_at = time.monotonic() + _REPEAT_FROZEN_S
+        issued = []
+        for channel, fit in self._fits.items():
+            warnings = self._warnings(fit, acquisition)
+            if repeat or {reason.code for reason in warnings} - self._warned[channel]:
+                issued.append(self._issue(fit, warnings))
+        return issued
+
+    def freeze(self) -> None:
+        self.frozen, self._repeat_at = True, 0.0
+        # What had gone stale before must not come back as good by being held.
+        for channel, codes in self._warned.items():
+            if "stale" in codes and channel in self._fits:
+                self._fits[channel] = _doubted(
+                    self._fits[channel], [_stale("the source had stopped before the freeze")]
+                )
+                codes.remove("stale")
+
+    def forget(self) -> None:
+        self._fits.clear()
+
+    def _issue(self, fit: Result, warnings: list[Reason]) -> Result:
+        self._counts[fit.channel] += 1
+        self._warned[fit.channel] = {reason.code for reason in warnings}
+        return _changed(_doubted(fit, warnings), seq=self._counts[fit.channel], frozen=self.frozen)
+
+    def _warnings(self, fit: Result, acquisition: Acquisition) -> list[Reason]:
+        warnings = [Reason("source", acquisition.doubt)] if acquisition.doubt else []
+        if self.frozen:
+            return warnings
+        if problem := acquisition.problem:
+            warnings.append(_stale(problem))
+        elif _is_overdue(fit, acquisition):
+            warnings.append(_stale("no usable segment has come in since"))
+        return warnings
+
+
+def _is_overdue(fit: Result, acquisition: Acquisition) -> bool:
+    """Whether samples keep coming without renewing the fit, as when every segment has a gap in it."""
+    if fit.last_sample is None or fit.acquired_at is None:
+        return False
+    rate_hz = acquisition.stream.sample_rate_hz
+    patience_s = _GRACE_S + 2 * (fit.settings.interval_s + (fit.fit.segment_length or 0) / rate_hz)
+    # By both clocks, since a replay may run faster or slower than real time.
+    return min(time.time() - fit.acquired_at, (acquisition.next_sample - fit.last_sample) / rate_hz) > patience_s
+
+
+def _stale(why: str) -> Reason:
+    return Reason("stale", f"This result is out of date ({why}). Check the instrument and its cable.")
+
+
+def _doubted(result: Result, reasons: list[Reason]) -> Result:
+    if not reasons:
+        return result
+    verdict = "doubtful" if result.verdict == "good" else result.verdict
+    return _changed(result, verdict=verdict, reasons=[*reasons, *result.reasons])
+
+
+def _changed(result: Result, **fields: object) -> Result:
+    copy = msgspec.structs.replace(result, **fields)
+    copy.curves.update(result.curves)
+    return copy
