@@ -11,10 +11,12 @@ from livekappa.errors import InputError, unknown
 
 MAX_CHANNELS = 64
 MAX_SAMPLE_RATE_HZ = 1e10
+MAX_SEGMENT_LENGTH = 2**23
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 SampleRate = Annotated[float, msgspec.Meta(gt=0, le=MAX_SAMPLE_RATE_HZ)]
+SegmentLength = Annotated[int, msgspec.Meta(ge=16, le=MAX_SEGMENT_LENGTH)]
 
 
 def about(description: str) -> msgspec.Meta:

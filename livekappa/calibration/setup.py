@@ -8,9 +8,7 @@ from msgspec import Meta
 
 from livekappa.calibration.probes import PROBES, Probe, Trap, parse_probe
 from livekappa.errors import InputError, unknown
-from livekappa.settings import NonNegative, Positive, Settings, about, checked
-
-MAX_SEGMENT_LENGTH = 2**23
+from livekappa.settings import NonNegative, Positive, SegmentLength, Settings, about, checked
 
 Band = tuple[NonNegative, Positive]
 
@@ -26,7 +24,7 @@ class FitSettings(Settings, frozen=True, kw_only=True):
     averaging_s: Annotated[Positive | None, about("Live horizon, window length or time constant")] = None
     target_precision: Annotated[float, Meta(gt=0, lt=1), about("Relative error to report the waiting time for")] = 0.01
     segment_length: Annotated[
-        Annotated[int, Meta(ge=16, le=MAX_SEGMENT_LENGTH)] | None, about("Samples in each Welch segment")
+        SegmentLength | None, about("Samples in each Welch segment")
     ] = None
     band_hz: Annotated[Band | None, about("Lowest and highest frequency to fit")] = None
     exclude_hz: Annotated[tuple[Band, ...], Meta(max_length=1000), about("Bands to leave out")] = ()

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from livekappa.errors import InputError
 from livekappa.physics.arrays import Array
 
 
@@ -33,3 +37,14 @@ class ArrayHistory(NamedTuple):
 
     def blocks(self, start: int, stop: int) -> Iterator[Block]:
         yield Block(start, self.samples[:, start:stop])
+
+
+def real_array(name: str, values: ArrayLike) -> Array:
+    """`values` as an array of real numbers of any type, not copied. Masked entries become NaN."""
+    try:
+        array = values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must be a rectangular array of numbers") from None
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
+    return array
