@@ -3,10 +3,9 @@
 import json
 import math
 import re
-import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +16,12 @@ import numpy as np
 from livekappa.calibration.display import printable
 from livekappa.calibration.probes import Probe
 from livekappa.calibration.setup import Setup
+from livekappa.cli.signals import stop_signals
 from livekappa.daemon.config import Config
 from livekappa.drivers.nidaq import NidaqSettings
 from livekappa.drivers.serial import SerialSettings
 from livekappa.errors import InputError
-from livekappa.simulators.card import INPUTS, RANGES_V, STAGE_UM_PER_V, Card
+from livekappa.simulators.card import INPUTS, MAX_RATE_HZ, RANGES_V, STAGE_UM_PER_V, Card
 from livekappa.simulators.scenario import QUADRANTS, Scenario
 from livekappa.simulators.serial_device import SerialDevice
 from livekappa.simulators.serial_lines import SocketLine
@@ -85,12 +85,11 @@ def play(plan: Plan, listen_port: int | None, duration_s: float | None) -> None:
         own := re.fullmatch(r"(socket://)?127\.0\.0\.1:(\d+)", getattr(plan.source, key) or "")
     ):
         listen_port = min(int(own[2]), 65535)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # either way, clear up
-    with suppress(KeyboardInterrupt), _instrument(plan, listen_port) as address:
+    with stop_signals() as interrupts, _instrument(plan, listen_port) as address:
         click.echo(_instructions(plan, simulator, key, address))
         deadline_s = time.monotonic() + (duration_s or math.inf)
-        while (left_s := deadline_s - time.monotonic()) > 0:
-            time.sleep(min(left_s, 0.2))
+        while not interrupts and time.monotonic() < deadline_s:
+            time.sleep(0.05)
 
 
 def probe_table(probe: Probe) -> dict[str, Any]:
@@ -129,6 +128,8 @@ def _instrument(plan: Plan, listen_port: int | None) -> Iterator[str]:
         with SerialDevice(plan.simulator(), source, line, source.start_command, source.stop_command) as device:
             yield device.port
         return
+    if source.sample_rate_hz * len(source.inputs) > MAX_RATE_HZ:
+        raise InputError(f"the stand-in card takes at most {MAX_RATE_HZ:.0f} samples a second over all its inputs")
     try:
         from livekappa.simulators.card_server import CardServer
     except ImportError:

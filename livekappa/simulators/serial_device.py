@@ -42,10 +42,6 @@ class SerialDevice:
     def port(self) -> str:
         return self._line.port
 
-    @property
-    def is_running(self) -> bool:
-        return self._thread.is_alive()
-
     def __enter__(self) -> Self:
         self._power_up()
         self._thread.start()
