@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from livekappa.errors import InputError
 from livekappa.physics.arrays import Array
 
+BLOCK_SAMPLES = 2**17
+
 
 class Block(NamedTuple):
     """Consecutive samples, shaped (channels, n). A jump in `first_sample` between blocks is a gap, and so is NaN."""
@@ -36,7 +38,8 @@ class ArrayHistory(NamedTuple):
         return 0, self.samples.shape[1]
 
     def blocks(self, start: int, stop: int) -> Iterator[Block]:
-        yield Block(start, self.samples[:, start:stop])
+        for first in range(start, stop, BLOCK_SAMPLES):
+            yield Block(first, self.samples[:, first : min(stop, first + BLOCK_SAMPLES)])
 
 
 def real_array(name: str, values: ArrayLike) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from livekappa.dsp.spectrum import hann_covariance, variance_per_bin
+from livekappa.dsp.spectrum import Resonance, hann_covariance, variance_per_bin
 from livekappa.physics.arrays import Array
 
 Indices = NDArray[np.int64]
@@ -29,11 +29,6 @@ SPUR_CAP = 8.0  # times a band's geometric mean; noise passes it in 1% of bins
 _ONE_SEGMENT = variance_per_bin(hann_covariance(1, 0))
 _OVERLAP_INFLATION = variance_per_bin(hann_covariance(1, 1)) / _ONE_SEGMENT
 _ACCEPTED, _GLITCH_RUN, _SUSPECT_UNTIL = range(3)
-
-
-class Resonance(NamedTuple):
-    frequency_hz: float
-    linewidth_hz: float
 
 
 class Judgement(NamedTuple):

@@ -1,7 +1,7 @@
 """An averaged power spectrum, with the statistics that a fit needs."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,11 @@ from livekappa.physics.arrays import Array
 # between segments that overlap by half. Summed over both sides they give the usual factor 1.944 + 2 × 0.0833 = 2.11.
 _WITHIN_SEGMENT = np.array([1, 4 / 9, 1 / 36, 0])
 _BETWEEN_SEGMENTS = np.array([1 / 36, (4 / (3 * np.pi)) ** 2 / 9, 1 / 144, (4 / (15 * np.pi)) ** 2 / 9])
+
+
+class Resonance(NamedTuple):
+    frequency_hz: float
+    linewidth_hz: float
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,83 @@
+"""What the samples themselves reveal and their spectrum hides: a stuck input, clipping and a nonlinear detector."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from livekappa.calibration import reasons
+from livekappa.calibration.result import Reason
+from livekappa.dsp.thinning import Kept
+from livekappa.fit.gaussian import fit_gaussian
+from livekappa.physics.arrays import Array
+
+HISTOGRAM_BINS, HISTOGRAM_REACH_SD = 61, 5.0
+FEWEST_SAMPLES = 100
+FEWEST_CLIPPED = 8
+RAIL_MARGIN = 0.002  # of the input's range; a card's rails sit slightly off their nominal values
+SIGNIFICANCE_SD = 5.0
+# Real detectors are never quite linear. These much skewness and kurtosis go with about 3% in the diffusion constant.
+TOLERATED_SKEWNESS, TOLERATED_KURTOSIS = 0.15, 0.1
+
+
+class Inspection(NamedTuple):
+    reasons: list[Reason]
+    curves: dict[str, Array]
+    variance: float | None = None
+
+
+def inspect(
+    kept: Kept, limits: tuple[float, float] | None, independent: float | None, foreign_fraction: float
+) -> Inspection:
+    """`independent` is how many independent values the record holds for a fourth moment; None skips that test.
+
+    `foreign_fraction` of the variance is tones and drift, which are not Gaussian and do no harm.
+    """
+    raw, centred = kept
+    if len(raw) < FEWEST_SAMPLES:
+        return Inspection([], {})
+    low, high = float(raw.min()), float(raw.max())
+    at_low, at_high = np.count_nonzero(raw == low), np.count_nonzero(raw == high)
+    if at_low + at_high >= 0.99 * len(raw) or not np.ptp(centred):
+        return Inspection([reasons.FLAT_SIGNAL], {})
+    gaussian = fit_gaussian(centred)
+    standard = (centred - gaussian.mean) * (1 / gaussian.sd)
+    found = []
+    clipped = _piled(raw, low, at_low, gaussian.sd) + _piled(raw, high, at_high, gaussian.sd)
+    if limits:
+        margin = RAIL_MARGIN * (limits[1] - limits[0])
+        clipped = max(clipped, np.count_nonzero((raw <= limits[0] + margin) | (raw >= limits[1] - margin)))
+    if clipped >= FEWEST_CLIPPED:
+        found.append(reasons.clipping(clipped / len(raw)))
+    elif independent:
+        squares = standard * standard
+        skewness, kurtosis = float(squares @ standard) / len(raw), float(squares @ squares) / len(raw) - 3
+        noise = SIGNIFICANCE_SD * math.sqrt(1 / independent + 1 / len(raw))
+        # A sine has an excess kurtosis of −1.5, and a mains hum with harmonics or a stray bump can be far from it.
+        skewed = abs(skewness) > math.hypot(TOLERATED_SKEWNESS, math.sqrt(8) * noise) + 1.5 * foreign_fraction**1.5
+        allowed = math.hypot(TOLERATED_KURTOSIS, math.sqrt(24) * noise)
+        # The kurtosis of few values strays much further up than down.
+        if (
+            skewed
+            or not -allowed - 2 * foreign_fraction**2 < kurtosis < allowed * (1.3 + allowed) + 4 * foreign_fraction**2
+        ):
+            found.append(reasons.not_gaussian(skewness, kurtosis))
+
+    width = 2 * HISTOGRAM_REACH_SD / HISTOGRAM_BINS
+    slots = np.clip(standard / width + (HISTOGRAM_BINS / 2 + 1), 0, HISTOGRAM_BINS + 1).astype(np.intp)
+    positions = gaussian.mean + gaussian.sd * width * (np.arange(HISTOGRAM_BINS) - HISTOGRAM_BINS // 2)
+    curves = {
+        "histogram_position": positions,
+        "histogram_counts": np.bincount(slots, minlength=HISTOGRAM_BINS + 2)[1:-1].astype(float),
+        "histogram_fit": gaussian.pdf(positions) * (len(raw) * width * gaussian.sd),
+    }
+    return Inspection(found, curves, gaussian.covariance)
+
+
+def _piled(raw: Array, extreme: float, count: int, sd: float) -> int:
+    """How many samples sit at an extreme, if that is more than a coarse converter's last step would hold."""
+    if count < FEWEST_CLIPPED / 2:
+        return 0
+    distances = np.abs(raw - extreme)
+    step = distances[distances > 0].min()
+    return count if count > np.count_nonzero((distances > 0) & (distances < max(1.5 * step, 0.05 * sd))) else 0

@@ -1,0 +1,113 @@
+"""Peaks of any width, and whether each could be thermal.
+
+A thermally excited resonance has skirts that fall as the inverse square of the distance from it. A tone has none,
+even if it wanders.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from livekappa.dsp.spectrum import variance_of_mean, variance_per_bin
+from livekappa.dsp.spurs import MEDIAN_WIDTH, baseline, find_lines, gamma_score, mask_lines
+from livekappa.physics.arrays import Array
+
+COARSENING = 6
+MOST_PEAKS_PER_SCALE = 60
+WINDOW_WIDTH_POINTS = 1.5  # a tone's apparent linewidth is below this; Hann's gives 0.95 to 1.3
+INNER_SKIRT, OUTER_SKIRT = (1.5, 3.0), (4.0, 8.0)  # in linewidths
+LEAST_SKIRT_POINTS = 0.005  # the linewidth that ten times a Hann window's leakage would suggest
+
+
+class Peak(NamedTuple):
+    """Positions and widths count the spectrum's points."""
+
+    centre: float
+    width: float  # of a Lorentzian with this area and height, or with these skirts if the window hides the width
+    area: float
+    start: int
+    stop: int
+    resolved: bool
+    skirted: bool
+
+
+def find_peaks(psd: Array, covariance: Array) -> list[Peak]:
+    """Peaks up to a few percent of the spectrum's length in width. `psd` must be positive."""
+    peaks: list[Peak] = []
+    cleaned, scale = psd.copy(), 1
+    while scale == 1 or len(psd) // scale > 2 * MEDIAN_WIDTH:
+        coarse = cleaned[: len(psd) // scale * scale].reshape(-1, scale).mean(axis=1)
+        variance = float(variance_of_mean(covariance, np.array([scale]))[0])
+        smooth = baseline(coarse, variance)
+        # Very long averages show ripples that are significant and mean nothing.
+        lines = find_lines(coarse / smooth, max(variance, 0.03**2))
+        excess = coarse - smooth
+        running = np.concatenate([[0], np.maximum(excess, 0).cumsum()])
+        strongest = np.argsort((running[lines[:, 0]] - running[lines[:, 1]]) / smooth[lines[:, 0]])
+        for start, stop in lines[strongest[:MOST_PEAKS_PER_SCALE]].tolist():
+            part = excess[start:stop]
+            area, top = float(part.sum()) * scale, part**2
+            centre = (start + float(top @ np.arange(len(part)) / top.sum()) + 0.5) * scale - 0.5
+            finer = sum(peak.area for peak in peaks if peak.skirted and start * scale <= peak.centre < stop * scale)
+            if finer > 0.4 * area:
+                continue
+            width = area / float(part.max()) * 2 / math.pi
+            peak = _examined(psd, covariance, Peak(centre, width, area, start * scale, stop * scale, True, True))
+            peaks.append(peak)
+            if scale == 1 and not peak.skirted and not peak.resolved:
+                near = slice(max(0, start - 100), stop + 100)
+                line = mask_lines(psd[near] / smooth[near], np.array([[start, stop]]) - near.start)
+                cleaned[near][line] = smooth[near][line]
+        scale *= COARSENING
+    return peaks
+
+
+def _examined(psd: Array, covariance: Array, peak: Peak) -> Peak:
+    """The peak with its skirts judged, by the power at two distances from it."""
+    resolved = peak.width > WINDOW_WIDTH_POINTS
+    unit = max(peak.width, 2.5)
+    inner, inner_points = _level(psd, peak.centre, unit, INNER_SKIRT)
+    outer, outer_points = _level(psd, peak.centre, unit, OUTER_SKIRT)
+    if not inner_points or not outer_points:
+        return peak._replace(resolved=resolved, skirted=resolved)
+    # A median has π/2 times the variance of a mean.
+    variance = min(1.0, math.pi / 2 * variance_per_bin(covariance) * (1 / inner_points + 1 / outer_points))
+    inverse_squares = (unit * sum(INNER_SKIRT) / 2) ** -2 - (unit * sum(OUTER_SKIRT) / 2) ** -2
+    rise_per_width = peak.area * inverse_squares / (2 * math.pi)
+    if resolved:
+        least = outer + 0.3 * peak.width * rise_per_width
+        return peak._replace(skirted=bool(gamma_score(np.array(inner / least), variance) > -2.5))
+    width = (inner - outer) / rise_per_width
+    skirted = width > LEAST_SKIRT_POINTS and bool(gamma_score(np.array(inner / outer), variance) > 3)
+    return peak._replace(width=min(width, peak.width) if skirted else peak.width, resolved=False, skirted=skirted)
+
+
+def _level(psd: Array, centre: float, unit: float, reach: tuple[float, float]) -> tuple[float, int]:
+    """The typical power at these distances on both sides, and how many points went into it; 0 if a side is missing."""
+    near, far = reach[0] * unit, reach[1] * unit
+    if centre - far < 0 or centre + far + 1 > len(psd):
+        return math.nan, 0
+    sides = psd[round(centre - far) : round(centre - near) + 1], psd[round(centre + near) : round(centre + far) + 1]
+    return math.sqrt(np.median(sides[0])) * math.sqrt(np.median(sides[1])), len(sides[0]) + len(sides[1])
+
+
+def broad_peaks(frequency_hz: Array, power: Array, variance: Array) -> list[tuple[float, float]]:
+    """Frequency and width, in hertz, of each hump in a logarithmically binned spectrum.
+
+    They are sought in f·P, which has a maximum even for an overdamped resonance.
+    """
+    kernel = np.ones(5)
+    weights = np.convolve(1 / variance, kernel, "same")
+    level = np.convolve(np.log(frequency_hz * power) / variance, kernel, "same") / weights
+    noise = np.sqrt(2 / weights)
+    found = []
+    for top in (1 + np.flatnonzero((level[1:-1] > level[:-2]) & (level[1:-1] >= level[2:]))).tolist():
+        higher = np.flatnonzero(level > level[top])
+        start, stop = higher[higher < top].max(initial=0), higher[higher > top].min(initial=len(level))
+        # How far the level surely falls, on the side where it falls least, before it climbs above this top.
+        valley = max((level + 3 * noise)[start:top].min(), (level + 3 * noise)[top:stop].min())
+        if level[top] - 3 * noise[top] - valley > 0.1:
+            half = start + np.flatnonzero(level[start:stop] > max(level[top] - math.log(2), (level[top] + valley) / 2))
+            found.append((float(frequency_hz[top]), float(frequency_hz[half[-1]] - frequency_hz[half[0] - 1])))
+    return found
