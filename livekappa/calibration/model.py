@@ -35,7 +35,7 @@ TERMS = ("diode", "aliasing", "floor", "drift")
 DIODE_FREQUENCY_PRIOR = math.log(10e3), 0.8
 DIODE_ALPHA_SQUARED_PRIOR = 0.15, 0.25
 DRIFT_EXPONENT_PRIOR = 2.0, 1.0
-DIODE_FREQUENCY_RANGE_HZ = 1e3, 3e5
+DIODE_FREQUENCY_RANGE_HZ = 2e3, 3e5
 QUALITY_RANGE = 0.02, 1e8
 SHARP_POINTS = 8  # a resonance that is narrower than this is visibly blurred by the window
 

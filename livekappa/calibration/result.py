@@ -53,6 +53,7 @@ class Result(msgspec.Struct, kw_only=True, dict=True):
 
     schema: int = 1
     channel: str = "signal"
+    file: str | None = None
     verdict: Verdict
     reasons: list[Reason] = []
     model: str = ""

@@ -10,7 +10,7 @@ import numpy as np
 
 from livekappa.calibration.model import TERMS, Data, Layout, Model, Solution, guess, resolution_hz
 from livekappa.calibration.result import Reason
-from livekappa.calibration.scoring import PARAMETERS
+from livekappa.calibration.scoring import FREQUENCY, PARAMETERS
 from livekappa.calibration.setup import FitSettings
 from livekappa.calibration.shapes import Shape
 from livekappa.dsp import spurs
@@ -25,6 +25,7 @@ FEWEST_POINTS = 12
 PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 12.0}
 # A term that just failed to earn its place may well be there, so rivals are weighed with lighter penalties.
 RIVAL_PENALTY_SHARE = 0.4
+IMPLAUSIBLE_PENALTY = 10.0
 INCUMBENT_BONUS = 3.0  # keeps a live choice from flickering
 POOR_P_VALUE = 1e-3
 HARMLESS_MODEL_ERROR = 0.01
@@ -305,7 +306,10 @@ class Survey:
 
 def _penalised(solution: Solution, share: float) -> float:
     penalty = share * sum(PENALTIES[term] for term in solution.model.terms)
-    return solution.deviance + penalty + (0 if solution.converged else 10)
+    # A diode or drift can mimic the probe, and push its frequency out of the band.
+    frequency_hz = solution.model.layout.frequency_hz
+    plausible = solution.converged and frequency_hz[0] / 2 < math.exp(solution.parameters[FREQUENCY]) < frequency_hz[-1]
+    return solution.deviance + penalty + (0 if plausible else IMPLAUSIBLE_PENALTY)
 
 
 def _weights(rivals: Sequence[Solution]) -> Array:
