@@ -1,5 +1,6 @@
 from . import fit as fit
 from .calibration.calibrator import Calibrator as Calibrator
+from .calibration.files import calibrate_file as calibrate_file
 from .calibration.offline import calibrate as calibrate
 from .calibration.offline import calibrate_recording as calibrate_recording
 from .calibration.offline import calibrate_spectrum as calibrate_spectrum
