@@ -9,12 +9,11 @@ from msgspec import inspect
 
 from livekappa.calibration.display import printable
 from livekappa.calibration.probes import PROBES
-from livekappa.calibration.setup import FitSettings
+from livekappa.calibration.setup import FitSettings, Setup
 from livekappa.daemon.config import DAEMON_TABLES
 from livekappa.daemon.schema import described
 from livekappa.drivers.registry import driver_settings
 from livekappa.errors import InputError
-from livekappa.settings import Settings
 
 _HEADER = """\
 # A configuration for `livekappa run`. Paths are relative to this file.
@@ -62,20 +61,31 @@ def init(kind: str, path: Path | None, probe: str) -> None:
 
 def template(kind: str, probe: str) -> str:
     """Every table and key, each with its description."""
-    lines = [_HEADER, "[source]", f'kind = "{kind}"', *_keys(driver_settings(kind), _SOURCES.get(kind.lower(), {}))]
-    values = _SIMULATED_PROBES[probe] if kind.lower() == "simulator" else {}
-    lines += ["", "[probe]", f'kind = "{probe}"', *_keys(PROBES[probe], values)]
-    lines += ["", "[fit]", *_keys(FitSettings, {})]
+    source, probe_values = driver_settings(kind), _SIMULATED_PROBES[probe] if kind.lower() == "simulator" else {}
+    lines = [_HEADER, "[source]", f'kind = "{kind}"', *_keys(source, _SOURCES.get(kind.lower(), {}))]
+    lines += _optional_tables(source, "source.")
+    lines += ["", "[probe]", f'kind = "{probe}"', *_keys(PROBES[probe], probe_values)]
+    lines += ["", "[fit]", *_keys(FitSettings, {}), *_optional_tables(Setup, "")]
     for name, table in DAEMON_TABLES.items():
         lines += ["", f"[{name}]", *_keys(table, {})]
     return "\n".join([*lines, _FOOTER, ""])
 
 
-def _keys(table: type[Settings], values: dict[str, str]) -> Iterator[str]:
-    for setting in sorted(described(table), key=lambda setting: setting.name not in values):
-        default = "" if setting.default is None else msgspec.json.encode(setting.default).decode()
-        line = f"{setting.name} = {values[setting.name]}" if setting.name in values else f"# {setting.name} = {default}"
-        choices = (
-            f" ({', '.join(map(str, setting.kind.values))})" if isinstance(setting.kind, inspect.LiteralType) else ""
-        )
-        yield f"{line:<{_COMMENT_COLUMN}}  # {setting.description}{choices}"
+def _keys(table: type[msgspec.Struct], values: dict[str, str]) -> Iterator[str]:
+    for name, kind, description, default in sorted(described(table), key=lambda setting: setting.name not in values):
+        if isinstance(kind, inspect.LiteralType):
+            description += f" ({', '.join(map(str, kind.values))})"
+        if name in values:
+            yield _commented(f"{name} = {values[name]}", description)
+        elif not isinstance(kind, inspect.StructType):
+            yield _commented(f"# {name} = {'' if default is None else msgspec.json.encode(default).decode()}", description)
+
+
+def _optional_tables(table: type[msgspec.Struct], prefix: str) -> Iterator[str]:
+    for name, kind, description, _ in described(table):
+        if isinstance(kind, inspect.StructType) and kind.cls is not FitSettings:
+            yield from ("", _commented(f"# [{prefix}{name}]", description), *_keys(kind.cls, {}))
+
+
+def _commented(line: str, description: str) -> str:
+    return f"{line:<{_COMMENT_COLUMN}}  # {description}" if description else line

@@ -3,7 +3,7 @@
 import threading
 import time
 import traceback
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from livekappa.calibration.result import Result
 from livekappa.calibration.setup import Setup
@@ -14,7 +14,7 @@ from livekappa.dsp.ring import Ring
 from livekappa.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from livekappa.calibration.pipeline import Pipeline
+    from livekappa.calibration.pipeline import Pipeline, Snapshot
 
 _MAX_FAILED_FITS = 10  # in a row
 
@@ -35,7 +35,7 @@ class Analysis:
         self._publishing = threading.Lock()
         self._epoch = 0  # counts commands, so that a fit that was under way during one is not published after it
         self._offered = threading.Condition()
-        self._newest: tuple[int, Any] | None = None  # the epoch, and the snapshot to fit next
+        self._newest: tuple[int, Snapshot] | None = None  # the epoch, and the snapshot to fit next
         self._stopped = False
         self._interval_s = self._shortest_interval()
         self._due_at = 0.0
@@ -105,15 +105,16 @@ class Analysis:
             self._start_over(unfreeze=True)
 
     def _push(self, block: Block) -> None:
-        # Only a segment that this very block completes may start a fit: an earlier one has aged already.
-        self._pipeline.advanced = False
+        now = time.monotonic()
+        is_due = now >= self._due_at and not self._outlet.frozen
+        if is_due and self._pipeline.advanced:
+            self._pipeline.snapshot()  # clears the flag: that segment has aged, so wait for the next to complete
         events = self._pipeline.push(block)
         if self._outlet.frozen:
             return
         for event in events:
             self._outlet.announce(event.kind, event.message, event.channel, event.sample)
-        now = time.monotonic()
-        if events or not self._due_at or (self._pipeline.advanced and now >= self._due_at):
+        if events or (is_due and self._pipeline.advanced) or not self._due_at:
             # Keeps to the beat, although segments end between beats.
             self._due_at = min(max(self._due_at, now - self._interval_s / 2), now) + self._interval_s
             self._offer()
@@ -131,7 +132,7 @@ class Analysis:
             self._newest = self._epoch, snapshot
             self._offered.notify()
 
-    def _take(self) -> tuple[int, Any] | None:
+    def _take(self) -> "tuple[int, Snapshot] | None":
         with self._offered:
             self._offered.wait_for(lambda: self._newest or self._stopped)
             offer, self._newest = self._newest, None

@@ -101,10 +101,11 @@ class Config:
             raise InputError(f"[source] needs a kind: one of {', '.join(driver_kinds())}")
         kind = checked("kind", source.pop("kind"), str)
         record = _parse("record", RecordSettings, tables, folder, ("path", "folder"))
+        driver, setup = _parse("source", driver_settings(kind), {"source": source}, folder, ("path",)), Setup.parse(tables)
         return cls(
             kind=kind,
-            source=_parse("source", driver_settings(kind), {"source": source}, folder, ("path",)),
-            setup=Setup.parse(tables),
+            source=driver,
+            setup=_over_recorded(setup, tables, driver) if kind.lower() == "replay" else setup,
             publish=_parse("publish", PublishSettings, tables, folder, ("secret_key", "allowed_keys")),
             record=record,
             buffer=_parse("buffer", BufferSettings, tables, folder, ()),
@@ -149,6 +150,20 @@ def check_nesting(value: Any, levels_left: int = MAX_NESTING) -> None:
             raise InputError(f"nested more than {MAX_NESTING} deep")
         for item in value.values() if isinstance(value, dict) else value:
             check_nesting(item, levels_left - 1)
+
+
+def _over_recorded(setup: Setup, tables: Mapping[str, Any], replay: Any) -> Setup:
+    """A recording is replayed with the settings that it was made with, apart from those that the tables give."""
+    if not replay.path.lower().endswith(".tdms"):
+        return setup
+    from livekappa.calibration.files import file_setup
+    from livekappa.formats.readers import read
+
+    with read(replay.path, replay.channels, sample_rate_hz=replay.sample_rate_hz) as contents:
+        if not contents.is_recording:
+            return setup
+        merged, _ = file_setup(contents, [tables])
+    return msgspec.structs.replace(merged, channels=setup.channels | merged.channels)  # keeps a mistyped one in view
 
 
 def _check_table_names(tables: Mapping[str, Any]) -> None:

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple, cast
 import msgspec
 from msgspec import inspect
 
-from livekappa.settings import Settings
-
 
 class Setting(NamedTuple):
     name: str
@@ -15,7 +13,7 @@ class Setting(NamedTuple):
     default: Any  # None if there is none
 
 
-def described(table: type[Settings]) -> list[Setting]:
+def described(table: type[msgspec.Struct]) -> list[Setting]:
     """The table's settings, in order."""
     settings = []
     for field in cast(inspect.StructType, inspect.type_info(table)).fields:

@@ -49,7 +49,7 @@ class Daemon:
         self._record_path = unused(Path(self.config.record.path)) if self.config.record.path else None
         self._starting = None if warmup.kernels_are_cached() else "compiling kernels, which happens only once"
         self._opened, self._halt, self._ended = threading.Event(), threading.Event(), threading.Event()
-        self.is_hurrying = self._closing = False
+        self.is_hurrying = self._is_releasing = self._closing = False
         self._threads: dict[str, threading.Thread] = {}
         self._context = zmq.Context()
         with ExitStack() as on_failure:
@@ -86,7 +86,9 @@ class Daemon:
     def close(self, timeout_s: float = 30.0) -> bool:
         """Stop, and close the sockets. Returns whether every thread ended in time."""
         self.stop()
-        self.wait(timeout_s)
+        # A stage that is being driven takes a while to ramp to rest, and must not be left half-way.
+        if not self.wait(timeout_s) and (self._is_releasing or getattr(self.config.source, "drive", None)):
+            self._threads["acquisition"].join(_CLOSE_SOURCE_S)
         self._closing = True
         self._control.close()
         self.outlet.close()
@@ -163,7 +165,9 @@ class Daemon:
             try:
                 self.source_ended = chain.acquisition.run(chain.ring, self._halt)
             finally:
+                self._is_releasing = True
                 chain.ring.close()
+                chain.acquisition.end()
         self._halt.set()
 
     def _supervise(self) -> None:
@@ -183,7 +187,6 @@ class Daemon:
         if not (chain := self.chain):
             return
         chain.ring.close()
-        chain.acquisition.end()
         for name in ("averager", "fitter"):
             self._threads[name].join()
         if not self.is_hurrying and (chain.acquisition.next_sample or self.source_ended):
