@@ -78,7 +78,9 @@ def _keys(table: type[msgspec.Struct], values: dict[str, str]) -> Iterator[str]:
         if name in values:
             yield _commented(f"{name} = {values[name]}", description)
         elif not isinstance(kind, inspect.StructType):
-            yield _commented(f"# {name} = {'' if default is None else msgspec.json.encode(default).decode()}", description)
+            yield _commented(
+                f"# {name} = {'' if default is None else msgspec.json.encode(default).decode()}", description
+            )
 
 
 def _optional_tables(table: type[msgspec.Struct], prefix: str) -> Iterator[str]:

@@ -101,7 +101,10 @@ class Config:
             raise InputError(f"[source] needs a kind: one of {', '.join(driver_kinds())}")
         kind = checked("kind", source.pop("kind"), str)
         record = _parse("record", RecordSettings, tables, folder, ("path", "folder"))
-        driver, setup = _parse("source", driver_settings(kind), {"source": source}, folder, ("path",)), Setup.parse(tables)
+        driver, setup = (
+            _parse("source", driver_settings(kind), {"source": source}, folder, ("path",)),
+            Setup.parse(tables),
+        )
         return cls(
             kind=kind,
             source=driver,
