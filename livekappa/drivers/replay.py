@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from livekappa.drivers.pacing import Pacer
 from livekappa.drivers.source import Reading, Stream
 from livekappa.errors import InputError
-from livekappa.formats.settings import SignalUnit, TimeUnit
+from livekappa.formats.settings import Content, SignalUnit, TimeUnit
 from livekappa.settings import NonNegative, SampleRate, Settings, about
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class ReplaySettings(Settings, frozen=True, kw_only=True):
     ] = ()
     signal_unit: SignalUnit = None
     time_unit: TimeUnit = None
+    content: Content = None
     speed: Annotated[NonNegative, about("1 is real time; 0 is as fast as the samples can be analysed")] = 1.0
 
     def source(self) -> "Replay":
@@ -46,13 +47,17 @@ class Replay:
 
         self.close()
         settings = self._settings
-        samples = read(
-            settings.path,
-            settings.channels,
-            sample_rate_hz=settings.sample_rate_hz,
-            signal_unit=settings.signal_unit,
-            time_unit=settings.time_unit,
-        )
+        try:
+            samples = read(
+                settings.path,
+                settings.channels,
+                sample_rate_hz=settings.sample_rate_hz,
+                signal_unit=settings.signal_unit,
+                time_unit=settings.time_unit,
+                content=settings.content,
+            )
+        except InputError as error:
+            raise InputError(_with_keys(str(error))) from None
         if isinstance(samples, Spectra):
             raise InputError(f"{settings.path} holds a spectrum, which cannot be replayed; use `livekappa analyze`")
         self._samples = samples
@@ -63,7 +68,7 @@ class Replay:
             samples.units,
             samples.limits,
             can_wait=settings.speed == 0,
-            notes=tuple(samples.notes),
+            notes=tuple(map(_with_keys, samples.notes)),
         )
 
     def read(self) -> Reading | None:
@@ -73,6 +78,13 @@ class Replay:
         if self._samples is not None:
             self._samples.close()
         self._samples, self._readings = None, iter(())
+
+
+def _with_keys(message: str) -> str:
+    """A reader's advice, with this table's keys in place of the options of `analyze`."""
+    for key in ReplaySettings.__struct_fields__:
+        message = message.replace("--" + key.replace("_", "-"), key)
+    return message.replace("--column", "channels")
 
 
 def _play(samples: "Samples", speed: float) -> Iterator[Reading]:

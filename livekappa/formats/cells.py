@@ -6,10 +6,12 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from livekappa.errors import InputError
 from livekappa.formats.layout import BLANKS, CLOCK, COMMENT, MISSING, Layout
 
 _HALF_DAY_S = 43_200.0
 _HOUR_S = 3600.0
+_FEW_CELLS = 5
 
 
 def parse_body(body: bytes | memoryview, layout: Layout, width: int, labelled_rows: bool) -> pl.DataFrame:
@@ -56,20 +58,23 @@ def _parse(text: bytes, layout: Layout, width: int, numeric: list[int], labelled
         pl.all().str.replace(r"\s#\s.*", "").str.strip_chars(" \t\r\"'\xa0").replace("", None)
     )
     first = pl.col("0")
-    cells = cells.filter(~(first.str.contains(COMMENT) & ~first.str.contains(MISSING)).fill_null(False))
-    if layout.separator == ";":  # there a comment marked with a semicolon starts with an empty cell
-        cells = (
-            cells.filter(~(first.is_null() & pl.nth(1).str.contains(r"^\pL+\s").fill_null(False)))
-            if width > 1
-            else cells
-        )
+    is_comment = first.str.contains(COMMENT) & ~first.str.contains(MISSING)
+    if layout.separator == ";" and width > 1:  # a remark marked with a semicolon starts with an empty cell
+        is_comment |= first.is_null() & pl.nth(1).str.contains(r"^\pL+\s")
+    cells = cells.filter(~is_comment.fill_null(False))
     clocks = [str(index) for index, kind in enumerate(layout.kinds) if kind == "clock"]
     frame = pl.DataFrame([_seconds(cells[name]) if name in clocks else _numbers(cells[name], layout) for name in names])
-    if width > 1 and (0 in layout.numeric or labelled_rows):
-        is_label = frame["0"].is_nan() & ~cells["0"].str.contains(MISSING)
-        frame = frame.select(
-            pl.when(is_label.fill_null(False)).then(None).otherwise(name).alias(name) for name in names
-        )
+    if width > 1 and (0 in layout.numeric or labelled_rows) and "0" in names:
+        is_label = frame["0"].is_nan() & ~cells["0"].str.contains(MISSING) & ~cells["0"].str.contains(r"^\W?\d")
+        is_label = is_label.fill_null(False)
+        frame = frame.select(pl.when(is_label).then(None).otherwise(name).alias(name) for name in names)
+    for name in map(str, layout.numeric):
+        unread = cells[name].filter(frame[name].is_nan())
+        unread = unread.filter(unread.str.contains(r"^\W*\d"))
+        if len(unread) > max(len(cells) / 50, _FEW_CELLS):
+            raise InputError(
+                f"{len(unread)} cells of column {int(name) + 1} are not numbers, such as {unread[0][:40]!r}"
+            )
     return frame
 
 
@@ -83,20 +88,26 @@ def _strings(text: bytes, separator: str) -> pl.DataFrame:
 
 
 def _numbers(cells: pl.Series, layout: Layout) -> pl.Series:
-    decimal, grouping = (",", ".") if layout.decimal_comma else (".", ",")
     plain = cells.str.replace(",", ".", literal=True) if layout.decimal_comma else cells
     numbers = plain.cast(pl.Float64, strict=False)
-    if numbers.null_count() > cells.null_count() or (
-        layout.decimal_comma and cells.str.contains(".", literal=True).any()
-    ):
-        # The other mark groups thousands where it can be nothing else, and is a decimal mark too where it cannot.
-        marked = cells.filter(cells.str.contains(grouping, literal=True) & cells.str.contains(r"^[-+−(]?\d[^\pL]*$"))
-        if marked.str.contains(rf"^[-+−(]?[1-9]\d{{0,2}}(\{grouping}\d{{3}})+(\{decimal}\d+)?\)?$").all():
-            cells = cells.str.replace_all(grouping, "", literal=True)
-        spelled = cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"(\d)[dD]([-+]?\d)", "${1}e$2")
-        spelled = spelled.str.replace_all(r"['’\s](\d{3})", "$1").str.replace_many([",", "−"], [".", "-"])
-        numbers = spelled.cast(pl.Float64, strict=False)
+    has_points = layout.decimal_comma and cells.str.contains(".", literal=True).any()
+    if has_points or cells.filter(numbers.is_null()).str.contains(r"\d").any():
+        numbers = _respelled(cells, layout.decimal_comma).cast(pl.Float64, strict=False)
     return numbers.zip_with(numbers.is_not_null() | cells.is_null(), pl.Series([np.nan])).alias(cells.name)
+
+
+def _respelled(cells: pl.Series, decimal_comma: bool) -> pl.Series:
+    """Numbers as spreadsheets, typesetters and Fortran write them, in the usual spelling."""
+    cells = cells.str.replace("−", "-", literal=True, n=2).str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2")
+    cells = cells.str.replace(r"(\d)[dD]([-+]?\d)", "${1}e$2").str.replace_all(r"['’\s](\d{3})", "$1")
+    if (both := cells.filter(cells.str.contains(r"^[-+]?\d+(\.\d{3},|,\d{3}\.)\d"))).len():
+        decimal_comma = both[0].index(",") > both[0].index(".")
+    decimal, grouping = (",", ".") if decimal_comma else (".", ",")
+    # The other mark groups thousands if it does so wherever it occurs. If not, it is a decimal mark too.
+    marked = cells.filter(cells.str.contains(rf"^[-+]?\d+\{grouping}\d"))
+    if marked.str.contains(rf"^[-+]?[1-9]\d{{0,2}}(\{grouping}\d{{3}})+(\{decimal}\d+)?$").all():
+        cells = cells.str.replace_all(grouping, "", literal=True)
+    return cells.str.replace(",", ".", literal=True)
 
 
 def _seconds(cells: pl.Series) -> pl.Series:

@@ -15,6 +15,8 @@ MIN_ROWS = 16  # anything shorter is a setting, not a signal
 MAX_COLUMNS = 1024
 CHUNK_VALUES = 2**20  # how many numbers are in memory at once while a file streams
 
+TRUNCATED = "The file is truncated; it is read as far as it is whole."
+
 Facts = dict[str, Any]
 
 

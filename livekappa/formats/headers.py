@@ -90,7 +90,7 @@ def find_labels(lines: Sequence[str], layout: Layout, is_indexed: bool) -> tuple
         if not (cells := _aligned(text, layout, is_indexed)):
             continue
         own = [cells[index] for index in layout.numeric if index < len(cells) and cells[index]]
-        if all(kind_of(cell) == "number" for cell in own):
+        if all(kind_of(cell) != "text" for cell in own) or (len(own) == 1 and re.search(r"\d[.,]\d{4}", own[0])):
             continue
         known = [split_label(cell)[1] or axis_named(cell) for cell in own]
         are_units = [bool(parse_unit(cell) or re.fullmatch(r"[(\[].*[)\]]|-|(?i:sequence)", cell)) for cell in own]

@@ -32,7 +32,7 @@ class NoSampleRate(InputError):
 
 def interpret(sheet: Sheet, wanted: Sequence[str], given: FileSettings) -> Samples | Spectra:
     if not sheet.columns:
-        raise InputError(f"it holds no column of at least {MIN_ROWS} numbers")
+        raise InputError(" ".join([f"it holds no column of at least {MIN_ROWS} numbers.", *sheet.notes]).rstrip("."))
     selection = select(sheet.columns, wanted)
     header = facts.parse_facts(sheet.facts)
     notes = sheet.notes + selection.notes
@@ -65,7 +65,7 @@ def _content(selection: Selection) -> str:
         return "samples"
     if np.ptp(axis.head) < 0.005 * len(axis.head) or any(field.head.min(initial=0) < 0 for field in signals):
         return "samples"  # no spectrum has bins of a few millihertz, or negative power
-    low, median, high, top = np.quantile(signals[0].column.read(0, selection.length), [0.05, 0.5, 0.95, 1.0])
+    low, median, high, top = np.nanquantile(signals[0].column.read(0, selection.length), [0.05, 0.5, 0.95, 1.0])
     # Gaussian noise that stays above zero also stays below twice its mean. A spectrum has a slope or a peak.
     if high > 6 * low or (top > 5 * median and high > 1.1 * low):
         return "spectrum"
@@ -94,7 +94,7 @@ def _samples(selection: Selection, header: list[Fact], given: FileSettings, note
     units = [_signal_unit(field, header, given, notes) for field in selection.signals]
     if any(unit.form != "plain" for unit in units):
         raise InputError("it is read as samples, but its unit is that of a spectrum; check --content and --signal-unit")
-    stated = facts.sample_rates(selection.signals[0].facts) or facts.sample_rates(header)
+    stated = selection.signals[0].rates or facts.sample_rates(header)
     # Stamps that say nothing can be done without if the rate is known.
     usable = axis and (axis.is_monotonic or not (stated or given.sample_rate_hz))
     timing = find_timing(axis.column, length) if axis and usable else None
@@ -190,7 +190,7 @@ def _spectra(
     if np.nanmin(frequency_hz) < -0.5 * np.nanmax(frequency_hz):
         notes.append("The spectrum is two-sided; its positive half is doubled.")
         psd *= 2
-    rows = np.flatnonzero(frequency_hz >= 0)
+    rows = np.flatnonzero((frequency_hz >= 0) & np.isfinite(frequency_hz))
     rows = rows[np.argsort(frequency_hz[rows], kind="stable")]
     frequency_hz, psd = frequency_hz[rows], psd[:, rows]
     if len(rows) < MIN_ROWS or np.diff(frequency_hz).min() <= 0:
@@ -207,7 +207,8 @@ def _spectra(
     averages = given.averages or facts.averages(own) or facts.averages(header)
     # A header can also state the rate of some slower signal, which cannot have made this spectrum.
     possible = [rate for rate in facts.sample_rates(own + header) if rate >= 1.999 * frequency_hz[-1]]
-    rate = given.sample_rate_hz or next(iter(possible), None)
+    is_clear = len(possible) == 1 or (possible and possible[0] < 2.01 * frequency_hz[-1])
+    rate = given.sample_rate_hz or (possible[0] if is_clear else None)
     details = (f", {averages:g} averages" if averages else "") + (f", sampled at {rate:.9g} Hz" if rate else "")
     notes.insert(0, f"Read as a spectrum from {frequency_hz[0]:.6g} to {frequency_hz[-1]:.6g} Hz{details}.")
     return Spectra(

@@ -9,6 +9,7 @@ from typing import Literal
 
 from livekappa.errors import InputError
 from livekappa.formats.columns import MIN_ROWS, require_few_columns
+from livekappa.formats.units import parse_unit
 
 # Both Python and polars use these patterns.
 COMMENT = r"^\s*(#|%|//|!|\*|;\s*[^\d\s;.,+-])"
@@ -57,7 +58,7 @@ def kind_of(cell: str) -> Kind:
 
 
 def is_comment(line: str) -> bool:
-    return bool(re.match(COMMENT, line)) and not re.match(r"(?i)\s*#(n/a|\w+[!?])", line)
+    return bool(re.match(COMMENT, line)) and not re.match(r"(?i)\s*#(n/a|div/0!|\w+[!?])", line)
 
 
 def find_layout(lines: Sequence[str], earliest: int = 0) -> Layout:
@@ -75,6 +76,9 @@ def find_layout(lines: Sequence[str], earliest: int = 0) -> Layout:
     require_few_columns(len(kinds))
     if "number" not in kinds:
         raise NoTable(f"it holds no table of numbers; a typical line is {sample[0][:60]!r}")
+    for index, cell in enumerate(rows[0]):
+        if kinds[index] == "text" and (match := _NUMBER.match(cell)) and parse_unit(cell[match.end() :]):
+            raise InputError(f"column {index + 1} has a unit in each cell, as in {cell!r}; move it to the heading")
     numbers = [cell for row in rows for cell in row if kind_of(cell) == "number"]
     marks = [mark[1] for cell in numbers if (mark := re.search(r"([.,])\d*([eE].*)?$", cell))]
     first_line = _first_data_line(lines, earliest, separator, kinds)

@@ -44,6 +44,7 @@ class Field:
         self.name, self.unit = split_label(self.column.label)
         self.unit_text = self.column.unit or facts.stated_unit(self.facts)
         self.unit = parse_unit(self.unit_text) or self.unit
+        self.rates = facts.sample_rates(self.facts)
         self.length = len(self.column.values)
 
     @cached_property
@@ -204,7 +205,7 @@ def _foreign(axis: Field, signal: Field) -> bool:
 
 
 def _sampled_alike(field: Field, leader: Field, axes: list[Field]) -> bool:
-    if not _similar_length(field, leader) or facts.sample_rates(field.facts) != facts.sample_rates(leader.facts):
+    if not _similar_length(field, leader) or field.rates != leader.rates:
         return False
     axis, leading = _axis_of(field, axes), _axis_of(leader, axes)
     if axis is None or leading is None or axis is leading:

@@ -9,6 +9,7 @@ from livekappa.formats.units import ARBITRARY, SIGNAL_UNITS, parse_unit
 from livekappa.settings import SampleRate, Settings, about
 
 SignalUnit = Annotated[str | None, about("Unit of the signals, such as mV, nm, pN, nm^2/Hz or V/sqrt(Hz)")]
+Content = Annotated[Literal["samples", "spectrum"] | None, about("What the file holds")]
 TimeUnit = Annotated[Literal["s", "ms", "us", "ns"] | None, about("Unit of the time column")]
 
 
@@ -18,7 +19,7 @@ class FileSettings(Settings, frozen=True, kw_only=True):
     sample_rate_hz: Annotated[SampleRate | None, about("Sample rate of the file")] = None
     signal_unit: SignalUnit = None
     time_unit: TimeUnit = None
-    content: Annotated[Literal["samples", "spectrum"] | None, about("What the file holds")] = None
+    content: Content = None
     averages: Annotated[Annotated[float, Meta(ge=1)] | None, about("Spectra averaged into a stored spectrum")] = None
 
     def __post_init__(self) -> None:

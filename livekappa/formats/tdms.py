@@ -1,5 +1,6 @@
 """National Instruments' TDMS files."""
 
+import io
 import logging
 from collections import defaultdict
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ from nptdms.common import toc_properties
 from nptdms.log import log_manager
 
 from livekappa.formats.arrays import seconds
-from livekappa.formats.columns import MIN_ROWS, Column, Joined, Rows, Sheet
+from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Joined, Rows, Sheet
 
 _NOT_PLAIN = (
     toc_properties["kTocInterleavedData"] | toc_properties["kTocDAQmxRawData"] | toc_properties["kTocBigEndian"]
@@ -38,6 +39,27 @@ class _Extent:
         return np.frombuffer(self.stream.read(count * self.dtype.itemsize), self.dtype, count)
 
 
+class _WithoutTrailingZeros(io.BufferedReader):
+    """After a power cut, a file can end in zeros where its last writes should be."""
+
+    def __init__(self, raw: io.FileIO) -> None:
+        super().__init__(raw)
+        self._size = super().seek(0, io.SEEK_END)
+        tail = b""
+        while self._size and not tail:
+            start = super().seek(max(self._size - 2**20, 0))
+            tail = super().read(self._size - start).rstrip(b"\0")
+            self._size = start + len(tail)
+        self.seek(0)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return super().seek(self._size + offset) if whence == io.SEEK_END else super().seek(offset, whence)
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(self._size - self.tell(), 0)
+        return super().read(left if size is None or size < 0 else min(size, left))
+
+
 class Tdms:
     """An open TDMS file whose channels stream.
 
@@ -49,12 +71,17 @@ class Tdms:
         log_manager.set_level(logging.ERROR)  # it warns of a truncated file on the console; `notes` does that here
         # Given a stream, npTDMS ignores any .tdms_index file, which a crash leaves out of date.
         stream = handles.enter_context(path.open("rb"))
-        self.file = handles.enter_context(TdmsFile.open(stream))
-        self.notes = []
-        if self.file.file_status.incomplete_final_segment:
-            self.notes.append("The file is truncated; it is read as far as it is whole.")
+        try:
+            self.file = TdmsFile.open(stream)
+        except ValueError:
+            self.file = TdmsFile.open(handles.enter_context(_WithoutTrailingZeros(io.FileIO(path))))
+        segments = self.file._reader._segments
+        is_whole = (
+            segments and not segments[-1].segment_incomplete and segments[-1].next_segment_pos >= path.stat().st_size
+        )
+        self.notes = [] if is_whole else [TRUNCATED]
         self._extents: dict[str, list[_Extent]] = defaultdict(list)
-        for segment in self.file._reader._segments:
+        for segment in segments:
             if segment.toc_mask & _NOT_PLAIN or segment.num_chunks != 1:
                 continue
             position, cut = segment.data_position, segment.final_chunk_lengths_override

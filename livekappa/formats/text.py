@@ -10,7 +10,7 @@ import polars as pl
 from livekappa.errors import InputError
 from livekappa.formats import headers
 from livekappa.formats.cells import parse_body
-from livekappa.formats.columns import MIN_ROWS, Column, Sheet, is_monotonic, require_few_columns
+from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Sheet, is_monotonic, require_few_columns
 from livekappa.formats.facts import is_setting
 from livekappa.formats.layout import Layout, find_layout, kind_of, split
 from livekappa.physics.arrays import Array
@@ -27,7 +27,8 @@ def load(path: Path, handles: ExitStack) -> Sheet:
     if not data.isascii():
         from charset_normalizer import from_bytes
 
-        data = str(from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "\0").encode()
+        readings = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+        data = str(min(readings, key=lambda reading: reading.encoding == "cp1252", default="\0")).encode()
     if b"\0" in data[:4096]:
         raise InputError(
             "its format is not known; the formats are text tables, .xlsx, .npy, .npz, .mat, .tdms, .wav, .h5 and .nid"
@@ -44,7 +45,7 @@ def parse_table(data: bytes) -> Sheet:
     raw_lines = data[:HEAD_BYTES].split(b"\n")
     if len(data) > HEAD_BYTES and len(raw_lines := raw_lines[:-1]) < MIN_ROWS:
         raise InputError("its lines are too long for a table; samples must run down the rows")
-    lines = [line.decode().rstrip("\r") for line in raw_lines]
+    lines = [line.decode().rstrip("\r").replace("\xa0", " ") for line in raw_lines]
     facts, json_lines = headers.json_facts(lines)
     layout = find_layout(lines, json_lines.stop)
     header = [line for number, line in enumerate(lines[: layout.first_line]) if number not in json_lines]
@@ -69,7 +70,7 @@ def parse_table(data: bytes) -> Sheet:
     sheet.columns = _without_settings(list(placed.values()), sheet)
     if is_labview:
         _apply_labview(header, layout, placed, sheet)
-    if header and "thermal noise data" in header[0].lower():
+    if any(column.label.lower() == "fit-data" for column in sheet.columns):
         _apply_jpk(sheet)
     return sheet
 
@@ -94,7 +95,7 @@ def _data_rows(frame: pl.DataFrame, layout: Layout, is_cut: bool, notes: list[st
         elif _is_spacing(np.flatnonzero(is_empty & keep), len(frame), len(layout.numeric)):
             keep &= ~is_empty
     if is_cut and stop == len(frame) and any(_is_cut_short(columns[index]) for index in layout.numeric):
-        notes.append("The file is truncated; its last row is left out.")
+        notes.append(TRUNCATED)
         keep[-1] = False
     return columns if keep.all() else {index: values[keep] for index, values in columns.items()}
 
@@ -124,6 +125,7 @@ def _without_settings(columns: list[Column], sheet: Sheet) -> list[Column]:
         if count >= max(MIN_ROWS, len(values) / 20) and not is_setting(column.label):
             kept.append(column)
             # A column that ends early is shorter; it has no gap.
+            values = values if count == len(values) else np.where(is_known, values, np.nan)
             column.values = values[: len(values) - int(is_known[::-1].argmax())]
             missing += len(column.values) - count
         elif count and np.ptp(values[is_known]) == 0:

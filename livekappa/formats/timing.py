@@ -37,10 +37,10 @@ def find_timing(column: Column, length: int) -> Timing:
     for rows, stamps in _ticks(column, length):
         steps, counts = np.diff(stamps), np.diff(rows)
         is_gap, excess, noise = _find_gaps(steps, counts)
-        gaps += zip(rows[:-1][is_gap].tolist(), counts[is_gap].tolist(), steps[is_gap].tolist(), strict=True)
         steady = ~is_gap
-        if not ticks and len(steps) > 1 and counts[:2].max() > 1:
-            steady[0] = False  # the file may begin anywhere within its first stamp
+        if not ticks and len(steps) > 1 and counts[:2].max() > 1 and 0 < steps[0] < 1.5 * steps[1]:
+            steady[0] = is_gap[0] = False  # the file may begin anywhere within its first stamp
+        gaps += zip(rows[:-1][is_gap].tolist(), counts[is_gap].tolist(), steps[is_gap].tolist(), strict=True)
         elapsed += steps.sum(where=steady)
         covered += int(counts.sum(where=steady))
         scatter = max(scatter, np.abs(excess).max(where=steady, initial=0.0))
@@ -129,21 +129,26 @@ def _is_rounding(late: Integers, excess: Array) -> Flags:
 
 
 def _is_made_up(late: Integers, excess: Array) -> Flags:
-    """Whether the delay at each late stamp is gone again soon before or after it."""
+    """Whether the delay at each late stamp was there shortly before, or is gone again soon after."""
     delay = np.concatenate([[0.0], np.cumsum(excess)])
     before, after = delay[late], delay[late + 1]
     for distance in range(1, _CATCH_UP):
+        before = np.maximum(before, delay[np.maximum(late - distance, 0)])
         after = np.minimum(after, delay[np.minimum(late + 1 + distance, len(excess))])
     return after - before < 0.2 * excess[late]
 
 
 def _runs(gaps: list[tuple[int, int, float]], interval: float, length: int) -> Runs:
-    first_rows, stop_rows, first_samples = [0], [], [0]
+    first_rows, first_samples = [0], [0]
+    stop_rows: list[int] = []
     for row, count, step in gaps:
         lost = max(round(min(step / interval, 2**48)) - count, 1)
         resumes_at = first_samples[-1] + row + count - first_rows[-1] + lost
         # The gap may lie anywhere among rows that share a stamp, so all but their first are left out.
-        stop_rows.append(row + 1)
+        if stop_rows and count > 1 and row == first_rows[-1]:  # the same gap, reaching into the next stamp
+            del first_rows[-1], first_samples[-1]
+        else:
+            stop_rows.append(row + 1)
         first_rows.append(row + count)
         first_samples.append(resumes_at)
     return Runs(first_rows, [*stop_rows, length], first_samples)

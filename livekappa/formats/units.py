@@ -81,35 +81,36 @@ def parse_unit(text: str) -> Unit | None:
     if spelling in _UNITS:
         return _UNITS[spelling]
     for form, pattern in _FORMS.items():
-        if match := pattern.fullmatch(spelling):
+        # Without a raised exponent, "V2" is a name.
+        if (match := pattern.fullmatch(spelling)) and (form != "squared" or re.search(r"[\^*²]", text)):
             unit = _UNITS.get(match[1] or "v")
             if unit and unit.base in (*SIGNAL_UNITS, ARBITRARY):
                 return unit._replace(form=form)
-            if form != "squared" and ("/" in spelling or spelling == "dbm"):
+            if (form != "squared" and "/" in spelling) or spelling == "dbm":
                 return Unit(ARBITRARY, 1.0, form)
     return None
 
 
 def split_label(label: str) -> tuple[str, Unit | None]:
     """A label's name and its unit. A label that is only a unit has no name."""
-    label = re.sub(r"(?i)\s*-\s*plot \d+$", "", label.strip())  # added by LabVIEW's graphs
+    label = re.sub(r"(?i)[\s_-]+plot[\s_]?\d+$", "", label.strip())  # added by LabVIEW's graphs
     if len(label) > 200:
         return label, None
-    unit = None if label.lower() in (*_NEED_BRACKETS, "m", "pm") else parse_unit(label)
-    # "psd_V/sqrt(Hz)" spells a density too, of an unknown base.
-    if unit and (unit.base != ARBITRARY or not re.search(r"[\s_(\[].*/", label.strip("(["))):
-        return "", unit
+    whole = None if label.lower() in (*_NEED_BRACKETS, "m", "pm") else parse_unit(label)
+    splits = [("", whole)] if whole else []
     inner = re.fullmatch(r"(.*?)(?<!(?i:sqrt))[(\[](.+)[)\]](\W.*\w)", label)
     if inner and (unit := parse_unit(inner[2])):
-        return f"{inner[1].strip()} {inner[3].strip()}".strip(), unit
-    splits = []
+        splits.append((f"{inner[1].strip()} {inner[3].strip()}".strip(), unit))
     for mark in re.finditer(r"(?i:\s+in\s+)|[\s_,./]*[(\[{]|[\s_,./]+|(?<=[a-z])(?=Hz$)", label):
         name, spelling = label[: mark.start()], label[mark.end() :]
         bracketed = mark[0].endswith(("(", "[", "{", "/ "))
         if name and (bracketed or spelling.lower() not in _NEED_BRACKETS) and (unit := parse_unit(spelling)):
             splits.append((name, unit))
-    known = (split for split in splits if split[1].base != ARBITRARY and split[1].form != "plain")
-    return next(known, splits[0] if splits else (label, None))
+    if not splits or splits[0][1].form == "plain":
+        return splits[0] if splits else (label, None)
+    # All of "psd_V/sqrt(Hz)" spells a density too, of an unknown base.
+    densities = [split for split in splits if split[1].form != "plain"]
+    return next((split for split in densities if split[1].base != ARBITRARY), densities[-1])
 
 
 def squashed(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from livekappa.formats.columns import MIN_ROWS, Column, Interleaved, Sheet
+from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Interleaved, Sheet
 
 _PCM_BITS = {"PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 
@@ -24,7 +24,7 @@ def load(path: Path, handles: ExitStack) -> Sheet:
         sheet.limits = (-1.0, 1.0 - 2.0 ** (1 - bits))
         sheet.notes.append("Full scale is taken as 1 V, so values per volt are per full scale.")
     if re.search(r"data : \d+ \(should be \d+\)", sound.extra_info):
-        sheet.notes.append("The file is truncated; it is read as far as it is whole.")
+        sheet.notes.append(TRUNCATED)
     return sheet
 
 
