@@ -67,6 +67,15 @@ def decoders() -> None:
         row(f"decode {name}", measured, "1 MS/s" if layout.format == "lines" else "10 MS/s")
 
 
+def labelled_lines() -> None:
+    layout = WireLayout(sample_rate_hz=1e6, format="lines", channels=("x", "y"), volts_per_count=1)
+    pairs = np.random.default_rng(0).integers(0, 4096, (10_000, 2)).tolist()
+    for name, form in (("Arduino plotter", "x:{} y:{}\r\n"), ("Teleplot", ">x:{}\r\n>y:{}\r\n")):
+        data = "".join(form.format(*pair) for pair in pairs).encode()
+        rate = data.count(b"\n") / median_seconds(partial(decode, layout, [data]), 0.3)
+        row(f"decode {name} lines of two channels", f"{rate / 1e6:.3g} million lines a second", "1 million")
+
+
 def unpack(data: bytes) -> np.ndarray:
     """The usual hand-written reader of frames."""
     values: list[int] = []
@@ -124,6 +133,7 @@ def daemon(name: str, *options: str) -> None:
 
 def main() -> None:
     decoders()
+    labelled_lines()
     card()
     daemon("a pseudo-terminal, cobs", "serial", "--format", "cobs")
     daemon("a pseudo-terminal, frames", "serial", "--format", "frames")

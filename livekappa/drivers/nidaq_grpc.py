@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import grpc
+import nidaqmx._grpc_interpreter  # noqa: F401 (fails here, where it is expected, if part of the extra is missing)
 
 DEADLINE_S = 3.0  # nidaqmx sets none, so a frozen server would hang a read for ever
 SLOW_CALL_DEADLINE_S = 15.0  # the first use of a card loads its driver

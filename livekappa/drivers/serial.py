@@ -77,7 +77,7 @@ class SerialSource:
         self._codec = codec_for(settings, from_start)
         self._rate = RateCheck(settings.sample_rate_hz)
         self._runs: deque[Run] = deque()
-        self._decoded_at_s = self._heard_at_s = self._asked_at_s = time.monotonic()
+        self._decoded_at_s = self._heard_at_s = self._asked_at_s = time.perf_counter()
         self._undecoded_since_s: float | None = None
         self._burst_s = 0.0  # how much signal the last delivery held
         self._paused = False
@@ -95,7 +95,7 @@ class SerialSource:
             notice = notice or "bytes were damaged or lost on the serial line"
         elif notice is None and self._reported_doubt != (doubt not in (None, UNCHECKED)):
             self._reported_doubt = not self._reported_doubt
-            notice = doubt or "samples now arrive at the configured rate"
+            notice = doubt or "what arrives now agrees with the settings"
         return Reading(self._settings.to_volts(counts), lost, notice, doubt)
 
     def close(self) -> None:
@@ -107,9 +107,9 @@ class SerialSource:
             self._port = None
 
     def _receive(self) -> None:
-        asked_s = time.monotonic()
+        asked_s = time.perf_counter()
         data = self._read_bytes()
-        now_s = time.monotonic()
+        now_s = time.perf_counter()
         runs = self._codec.decode(data)
         if data:
             self._heard_at_s = now_s
@@ -156,10 +156,10 @@ class SerialSource:
 
     def _falls_quiet(self, within_s: float) -> bool:
         """Discard what arrives, which may be stale, and tell whether the line goes idle."""
-        start_s = heard_s = time.monotonic()
-        while time.monotonic() - heard_s < QUIET_S:
+        start_s = heard_s = time.perf_counter()
+        while time.perf_counter() - heard_s < QUIET_S:
             if self._read_bytes():
-                heard_s = time.monotonic()
+                heard_s = time.perf_counter()
                 if heard_s - start_s >= within_s:
                     return False
         return True

@@ -106,11 +106,11 @@ class Card:
 
     def read(self, name: str, count: int, timeout_s: float) -> Array:
         """`count` samples of each channel, or as many as there are at the timeout, which is then an error too."""
-        deadline_s = time.monotonic() + timeout_s
+        deadline_s = time.perf_counter() + timeout_s
         while True:
             with self._lock:
                 task = self._task_of(name, InputTask)
-                available, left_s = self._available(task), deadline_s - time.monotonic()
+                available, left_s = self._available(task), deadline_s - time.perf_counter()
                 if available >= count or left_s <= 0:
                     assert self._signal is not None
                     channels = self._signal.channels
@@ -182,14 +182,14 @@ class Card:
 
     def stall(self) -> None:
         """Stop the input's sample clock."""
-        self._stalled_at_s = time.monotonic()
+        self._stalled_at_s = time.perf_counter()
 
     def resume(self) -> None:
         with self._lock:
             stalled_s, self._stalled_at_s = self._stalled_at_s, None
             for task in self._tasks.values():
                 if isinstance(task, InputTask) and task.started_s and stalled_s:
-                    task.started_s += time.monotonic() - max(stalled_s, task.started_s)
+                    task.started_s += time.perf_counter() - max(stalled_s, task.started_s)
                     self._skip_signal()
 
     def _available(self, task: InputTask) -> int:
@@ -205,9 +205,9 @@ class Card:
     def _halt(self, task: Task) -> None:
         if isinstance(task, OutputTask) and task.started_s:
             self.output_v = task.voltage()
-            while self._cycles and self._cycles[-1].time_s > time.monotonic():
+            while self._cycles and self._cycles[-1].time_s > time.perf_counter():
                 self._cycles.pop()
-            self._cycles.append(Cycle(time.monotonic(), 0.0, 0.0))
+            self._cycles.append(Cycle(time.perf_counter(), 0.0, 0.0))
         task.stop()
 
     def _add_channel(self, name: str, kind: type[Task], physical: str, listing: Attribute, most_v: float) -> None:

@@ -53,10 +53,10 @@ class Task:
 
     def ticks(self) -> int:
         """How many times the sample clock has ticked."""
-        return 0 if self.started_s is None else int((time.monotonic() - self.started_s) * self.rate_hz)
+        return 0 if self.started_s is None else int((time.perf_counter() - self.started_s) * self.rate_hz)
 
     def start(self) -> None:
-        self.started_s = time.monotonic()
+        self.started_s = time.perf_counter()
 
     def stop(self) -> None:
         self.started_s = self.failure = None

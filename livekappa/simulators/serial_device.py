@@ -80,7 +80,7 @@ class SerialDevice:
         self._signal.read(round(self._signal.sample_rate_hz * 0.1))  # so that a gap which is overlooked shows as a jump
 
     def _begin(self, sending: bool) -> None:
-        self._sending, self._began_s, self._sampled = sending, time.monotonic(), 0
+        self._sending, self._began_s, self._sampled = sending, time.perf_counter(), 0
         self._codec = codec_for(self._layout)
         self._unsent: deque[tuple[float, bytes]] = deque()
 
@@ -93,10 +93,10 @@ class SerialDevice:
                 continue
             if self._sending:
                 self._sample()
-            self._serve(until_s=time.monotonic() + TICK_S)
+            self._serve(until_s=time.perf_counter() + TICK_S)
 
     def _sample(self) -> None:
-        now_s, rate_hz = time.monotonic(), self._signal.sample_rate_hz
+        now_s, rate_hz = time.perf_counter(), self._signal.sample_rate_hz
         count = int(min((now_s - self._began_s) * rate_hz - self._sampled, BUFFER_S * rate_hz + 1))
         self._sampled += count
         data = self._codec.encode(self._layout.to_counts(self._signal.read(count)[self._rows]))
@@ -112,12 +112,12 @@ class SerialDevice:
     def _serve(self, until_s: float) -> None:
         while True:
             sampled_s, data = self._unsent.popleft() if self._unsent else (0.0, b"")
-            sent, heard = self._line.exchange(data, max(until_s - time.monotonic(), 0))
+            sent, heard = self._line.exchange(data, max(until_s - time.perf_counter(), 0))
             if sent < len(data):
                 self._unsent.appendleft((sampled_s, data[sent:]))
             if heard and self._start:
                 self._obey(heard)
-            if not (sent and self._unsent) and time.monotonic() >= until_s:
+            if not (sent and self._unsent) and time.perf_counter() >= until_s:
                 return
 
     def _obey(self, heard: bytes) -> None:

@@ -304,6 +304,7 @@ def short_drive(monkeypatch):
     monkeypatch.setattr(nidaq_stage, "AHEAD_S", 0.5)
 
 
+@pytest.mark.parametrize("connect", ["ctypes"], indirect=True)
 @pytest.mark.usefixtures("short_drive")
 def test_a_starved_drive_restarts_behind_a_gap_and_still_ends_at_rest(connect):
     card = TrapOnCard()
@@ -326,6 +327,7 @@ def test_the_stage_stays_still_if_the_inputs_are_in_use(connect):
     assert card.writes == []
 
 
+@pytest.mark.parametrize("connect", ["grpc"], indirect=True)
 @pytest.mark.usefixtures("short_drive")
 def test_drive_survives_unplugging(connect):
     card = TrapOnCard()

@@ -43,15 +43,14 @@ class Frames(Codec):
         return b"".join(parts)
 
     def decode(self, data: bytes) -> list[Run]:
-        # An idle line stands in for the next frame's sync bytes.
         held = self._pending + data
-        buffer = np.frombuffer(held if data else held + self._sync, np.uint8)
-        starts, ends, undecided = self._sound_frames(buffer)
+        buffer = np.frombuffer(held, np.uint8)
+        starts, ends, undecided = self._sound_frames(buffer, is_idle=not data)
         runs, position = [], 0
         chain_ends = np.append(np.flatnonzero(ends[:-1] != starts[1:]) + 1, len(starts))
         while True:
             # A frame that has not all arrived may enclose what looks like another, so nothing after it is judged.
-            waiting = min(int(undecided[np.searchsorted(undecided, position)]), len(held))
+            waiting = int(undecided[np.searchsorted(undecided, position)])
             first = int(np.searchsorted(starts, position))
             if first == len(starts) or starts[first] > waiting:
                 break
@@ -64,12 +63,12 @@ class Frames(Codec):
         self._pending = held[keep:]
         return runs
 
-    def _sound_frames(self, buffer: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    def _sound_frames(self, buffer: NDArray, is_idle: bool) -> tuple[NDArray, NDArray, NDArray]:
         """The starts and ends of frames that pass every check, and the starts of those that are still arriving."""
         places = max(len(buffer) - len(self._sync) + 1, 0)
-        is_sync = np.ones(places, bool)
+        is_sync = np.ones(len(buffer) + 1, bool)  # stays true at the very end, where an idle line does as well
         for offset, byte in enumerate(self._sync):
-            is_sync &= buffer[offset : offset + places] == byte
+            is_sync[:places] &= buffer[offset : offset + places] == byte
         starts = np.flatnonzero(is_sync[: max(len(buffer) - self._samples_at, 0)])
         if self.layout.payload_bytes:
             ends = starts + self.layout.payload_bytes
@@ -78,7 +77,7 @@ class Frames(Codec):
             plausible = (sizes > 0) & (sizes % self.layout.sample_bytes == 0)
             starts, ends = starts[plausible], (starts + sizes)[plausible]
         ends += self._samples_at + self.layout.checksum
-        arrived = ends < places
+        arrived = (ends < places) | (is_idle & (ends == len(buffer)))
         undecided = np.append(starts[~arrived], len(buffer))
         starts, ends = starts[arrived], ends[arrived]
         sound = is_sync[ends]

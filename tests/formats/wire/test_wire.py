@@ -3,6 +3,7 @@ import zlib
 from itertools import pairwise
 from typing import get_args
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,12 +21,12 @@ def layout(**settings):
     return WireLayout.parse({"sample_rate_hz": 1000, "volts_per_count": 1} | settings)
 
 
-def decode(wire, data, cuts=(), from_start=True):
+def decode(wire, data, cuts=(), from_start=True, idling=False):
     """Runs as (lost, rows), with those that follow on without a gap joined."""
     codec, merged = codec_for(wire, from_start), []
     edges = sorted({0, len(data), *(cut % (len(data) + 1) for cut in cuts)})
     for piece in [*(data[start:stop] for start, stop in pairwise(edges)), b""]:
-        for run in codec.decode(piece):
+        for run in codec.decode(piece) + (codec.decode(b"") if idling else []):
             assert len(run.counts)
             if run.lost != 0 or not merged:
                 merged.append((run.lost, []))
@@ -57,21 +58,22 @@ cut_lists = st.lists(st.integers(0, 10**6), max_size=20)
 seeds = st.integers(0, 10**6)
 
 
-@pytest.mark.parametrize("attempt", range(4))
-@given(wire=layouts(), cuts=cut_lists, seed=seeds)
-def test_any_layout_survives_any_cutting(attempt, wire, cuts, seed):
-    counts = wire.to_counts(thermal(seed + attempt, 600, len(wire.channels), sigma=30).T + 64 * attempt)
+@hypothesis.settings(max_examples=200)
+@given(wire=layouts(), cuts=cut_lists, seed=seeds, mean=st.integers(0, 200), idling=st.booleans())
+def test_any_layout_survives_any_cutting(wire, cuts, seed, mean, idling):
+    counts = wire.to_counts(thermal(seed, 600, len(wire.channels), sigma=30).T + mean)
     encoder = codec_for(wire)
     data = encoder.encode(counts[:77]) + encoder.encode(counts[77:77]) + encoder.encode(counts[77:])
-    assert decode(wire, data, cuts) == [(0, counts.tolist())]
+    assert decode(wire, data, cuts, idling=idling) == [(0, counts.tolist())]
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_one_byte_at_a_time(name):
+@pytest.mark.parametrize("idling", [False, True])
+def test_one_byte_at_a_time(name, idling):
     wire = layout(format=name, channels=["x", "y"])
     counts = wire.to_counts(thermal(0, 200, 2).T)
     data = codec_for(wire).encode(counts)
-    assert decode(wire, data, range(len(data))) == [(0, counts.tolist())]
+    assert decode(wire, data, range(len(data)), idling=idling) == [(0, counts.tolist())]
 
 
 @given(wire=layouts(), noise=st.lists(st.binary(max_size=300) | st.sampled_from([b"\xaa\xbb", b"\0", b"\n1", b","])))
@@ -226,6 +228,15 @@ def test_a_damaged_line_is_a_gap(bad, cuts):
 
 def test_the_first_line_is_trusted_only_if_its_start_was_seen():
     assert decode(layout(format="lines"), b"23\n456\n", from_start=False) == [(0, [[456]])]
+
+
+def test_whole_numbers_are_not_taken_for_volts():
+    codec = codec_for(layout(format="lines", volts_per_count=None))
+    codec.decode(b"512\n498\n")
+    assert "volts_per_count" in codec.doubt
+    codec.decode(b"0.5\n")
+    codec.decode(b"1\n")
+    assert codec.doubt is None
 
 
 def test_an_overlong_line_is_dropped_whole():
