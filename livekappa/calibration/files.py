@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from livekappa.calibration.probes import PROBES
 from livekappa.calibration.result import Result
@@ -49,6 +48,7 @@ def calibrate_file(
         except InputError as error:
             raise InputError(f"{contents.path}: {str(error).removeprefix(f'{contents.path}: ')}") from None
     for result in results:
+        result.file = str(path)
         result.notes = [*contents.notes, *notes.get(result.channel, []), *result.notes]
     return results
 
@@ -166,10 +166,9 @@ def _calibrate(contents: Samples | Spectra, setup: Setup) -> list[Result]:
     results = []
     for channel, unit, psd in zip(contents.channels, contents.units, contents.psd, strict=True):
         probe, fit = setup.for_channel(channel)
-        known = np.isfinite(psd)
         result = offline.calibrate_spectrum(
-            contents.frequency_hz[known],
-            psd[known],
+            contents.frequency_hz,
+            psd,
             probe,
             averages=contents.averages,
             sample_rate_hz=contents.sample_rate_hz,

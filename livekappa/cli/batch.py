@@ -38,11 +38,11 @@ def outcomes(job: Job, paths: Sequence[Path], workers: int, with_curves: bool) -
 
 
 def _compile_kernels() -> None:
-    from livekappa.calibration import warmup
+    from livekappa.calibration.warmup import compile_kernels, kernels_are_cached
 
-    if not warmup.kernels_are_cached():
+    if not kernels_are_cached():
         click.echo("Compiling kernels; this happens only on first use.", err=True)
-        warmup.compile_kernels()
+        compile_kernels()
 
 
 def _attempt(job: Job, path: Path, with_curves: bool) -> Outcome:

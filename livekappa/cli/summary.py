@@ -20,38 +20,40 @@ _PIPE_WIDTH = 1000
 
 
 def show(outcomes: Sequence[Outcome], in_full: bool) -> None:
-    rows = [(outcome.path, result) for outcome in outcomes for result in outcome.results]
+    results = [result for outcome in outcomes for result in outcome.results]
     is_several = len(outcomes) > 1
     if in_full:
-        click.echo("\n\n".join(f"{printable(str(path))}, " * is_several + str(result) for path, result in rows))
+        click.echo("\n\n".join(f"{printable(str(result.file))}, " * is_several + str(result) for result in results))
         return
-    _show_table(rows, is_several)
-    places: dict[str, dict[Path, list[str]]] = {}
-    for path, result in rows:
+    _show_table(results, is_several)
+    general = [remark for remark in remarks(results[0]) if all(remark in remarks(result) for result in results)]
+    lines = ["", *(f"- {remark}" for remark in general)]
+    for outcome in outcomes:
+        own = _own_remarks(outcome.results, general)
+        lines += ["", str(outcome.path), *own] if own and is_several else own
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _own_remarks(results: list[Result], general: list[str]) -> list[str]:
+    """Each remark on a file once, with the channels that it concerns unless that is all. Reasons come first."""
+    channels: dict[str, list[str]] = {reason.message: [] for result in results for reason in result.reasons}
+    for result in results:
         for remark in remarks(result):
-            places.setdefault(remark, {}).setdefault(path, []).append(result.channel)
-    counts = {outcome.path: len(outcome.results) for outcome in outcomes}
-    click.echo()
-    for remark, channels in places.items():
-        where = "; ".join(_place(path, names, counts[path], is_several) for path, names in channels.items())
-        is_general = sum(map(len, channels.values())) == len(rows)
-        click.echo(printable(f"- {remark}" if is_general else f"- {where}: {remark}"))
+            channels.setdefault(remark, []).append(result.channel)
+    return [
+        f"- {remark}" if len(names) == len(results) else f"- {', '.join(names)}: {remark}"
+        for remark, names in channels.items()
+        if remark not in general
+    ]
 
 
-def _place(path: Path, channels: list[str], count: int, is_several: bool) -> str:
-    if not is_several:
-        return ", ".join(channels)
-    return str(path) if len(channels) == count else f"{path} ({', '.join(channels)})"
-
-
-def _show_table(rows: Sequence[tuple[Path, Result]], with_files: bool) -> None:
+def _show_table(results: Sequence[Result], with_files: bool) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    results = [result for _, result in rows]
     columns: dict[str, list[Any]] = {
-        "file": [path if with_files else None for path, _ in rows],
+        "file": [result.file if with_files else None for result in results],
         "channel": [result.channel for result in results],
         "stiffness": [shown(result, "stiffness") for result in results],
         "frequency": [main_frequency(result) for result in results],
@@ -70,7 +72,7 @@ def _show_table(rows: Sequence[tuple[Path, Result]], with_files: bool) -> None:
 
 def write_csv(outcomes: Sequence[Outcome], path: Path) -> None:
     """One row for each result, in SI units, and one for each file that could not be read."""
-    rows = [_row(outcome.path, result) for outcome in outcomes for result in outcome.results]
+    rows = [_row(result) for outcome in outcomes for result in outcome.results]
     rows += [
         {"file": outcome.path, "verdict": "error", "reasons": outcome.error} for outcome in outcomes if outcome.error
     ]
@@ -89,8 +91,8 @@ def is_replaceable(path: Path) -> bool:
     return not start or start.startswith(",".join(_FIRST_COLUMNS))
 
 
-def _row(path: Path, result: Result) -> dict[str, Any]:
-    row: dict[str, Any] = {"file": path, "channel": result.channel, "verdict": result.verdict}
+def _row(result: Result) -> dict[str, Any]:
+    row: dict[str, Any] = {"file": result.file, "channel": result.channel, "verdict": result.verdict}
     for name, value in result.values.items():
         unit = "" if value.unit == "1" else f" ({value.unit})"
         row |= {

@@ -238,8 +238,8 @@ def _power(field: Field, unit: Unit, length: int, given: FileSettings, notes: li
         values = 10 ** (np.minimum(values, 3000) / 10)
     elif np.count_nonzero(values < 0) > 0.01 * length:
         raise InputError(f"{field.title!r} has negative powers; if they are in decibels, give --signal-unit dBV^2/Hz")
-    elif form == "amplitude":
-        values = values**2
+    else:
+        values = np.where(values < 0, np.nan, values) ** (2 if form == "amplitude" else 1)
     note = {"amplitude": "The amplitude density is squared.", "plain": "The values are taken as a power density."}
     if form in note and note[form] not in notes:
         notes.append(note[form])
