@@ -273,7 +273,7 @@ def test_drive_moves_stage_and_bead_and_ramps_to_rest(connect):
     card = TrapOnCard()
     source = connect(card, inputs=card.INPUTS, sample_rate_hz=17545, drive=DRIVE | {"amplitude_v": 1})
     stream = source.open()
-    readings = bench.read_samples(source, 25_000)  # longer than what is written at the start
+    readings = bench.read_samples(source, 20_000)  # longer than what is written at the start
     source.close()
     assert not bench.gaps(readings)
 

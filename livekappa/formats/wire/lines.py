@@ -15,7 +15,7 @@ from livekappa.formats.wire.layout import WireLayout
 MAX_LINE_BYTES = 4096
 NUMBER = rb"[-+]?+(?:\d{1,40}+\.?+\d{0,40}+|\.\d{1,40}+)(?:e[-+]?+\d{1,3}+)?+"
 SEPARATOR = rb"(?: *+[,;\t] *+| ++)"
-SEPARATORS_TO_SPACES = bytes.maketrans(b",;", b"  ")
+SEPARATORS_TO_SPACES = bytes.maketrans(b",;>", b"   ")
 PLAIN_BYTES = b"0123456789.-+eE, \t\n"
 LOOK_LIKE_COUNTS = "The device sends whole numbers, which look like counts, not volts. Set volts_per_count and restart."
 
@@ -32,7 +32,7 @@ class Lines(Codec):
         teleplot = b" *+\n++".join(b">" + label + b" *+" + NUMBER for label in labels)
         flags = re.IGNORECASE | re.MULTILINE
         self._samples = re.compile(rb"^(?:[ \t]*+(?:%b|%b|%b)[ \t,;]*+\n++)++" % (bare, labelled, teleplot), flags)
-        self._label = re.compile(any_label, flags)
+        self._labels = [name.encode().lower() + b":" for name in sorted(layout.channels, key=len, reverse=True)]
         # A log line is a comment, someone else's label, or has a word in it. Arduino prints failed numbers as words.
         word = rb"(?:[^a-z\n]++|[a-z](?![a-z])|nan\b|inf\b|ovf\b)*+(?<!\d)[a-z]{2}"
         self._log = re.compile(rb"\n(?![ \t]*+%b)(?:#|>?[a-z]\w*+:|%b)[^\n]*+" % (any_label, word), flags)
@@ -72,10 +72,14 @@ class Lines(Codec):
         channel_count, runs, position = len(self.layout.channels), [], 0
         for match in self._samples.finditer(text):
             self._damaged |= bool(text[position : match.start()].strip())
-            numbers = self._label.sub(b" ", match[0]).translate(SEPARATORS_TO_SPACES)
-            runs.append(self._run(np.fromstring(numbers, sep=" ").reshape(-1, channel_count)))
+            runs.append(self._run(self._numbers(match[0].lower()).reshape(-1, channel_count)))
             position = match.end()
         unmatched = [line for line in text[position:].split(b"\n") if line.strip()]
         dropped = max(len(unmatched) - channel_count + 1, 0)
         self._damaged |= dropped > 0
         return runs, unmatched[dropped:]
+
+    def _numbers(self, samples: bytes) -> NDArray:
+        for label in self._labels:  # longest first, in case one ends with another
+            samples = samples.replace(label, b" " * len(label))
+        return np.fromstring(samples.translate(SEPARATORS_TO_SPACES), sep=" ")

@@ -230,6 +230,11 @@ def test_the_first_line_is_trusted_only_if_its_start_was_seen():
     assert decode(layout(format="lines"), b"23\n456\n", from_start=False) == [(0, [[456]])]
 
 
+def test_labels_may_hold_digits_and_each_other():
+    wire = layout(format="lines", channels=["1", "A1", "µ 2"])
+    assert decode(wire, "1:5,a1:6,µ 2:7\n".encode()) == [(0, [[5, 6, 7]])]
+
+
 def test_whole_numbers_are_not_taken_for_volts():
     codec = codec_for(layout(format="lines", volts_per_count=None))
     codec.decode(b"512\n498\n")
