@@ -223,15 +223,6 @@ def conclude(result: Result, growing: bool, more: list[Reason] | None = None) ->
             name: value for name, value in result.values.items() if not name.endswith(WITHHELD_UNLESS_VALID)
         }
         result.method, result.factors, result.notes = None, {}, []
-    elif result.fit.segment_length and result.sample_rate_hz:
-        result.seconds_to_target = _seconds_to_target(result, result.fit.segment_length / 2 / result.sample_rate_hz)
-
-
-def _seconds_to_target(result: Result, hop_s: float) -> float:
-    values = result.values
-    value = values.get("stiffness") or values.get("corner_frequency") or values["peak_area"]
-    shortfall = (value.stderr / value.value / result.settings.target_precision) ** 2
-    return max(0.0, (shortfall - 1) * result.fit.averages * hop_s)
 
 
 def _continues(spectrum: Spectrum, last: Spectrum) -> bool:

@@ -15,6 +15,7 @@ HISTOGRAM_BINS, HISTOGRAM_REACH_SD = 61, 5.0
 FEWEST_SAMPLES = 100
 FEWEST_CLIPPED = 8
 RAIL_MARGIN = 0.002  # of the input's range; a card's rails sit slightly off their nominal values
+STRAY_SD, MOST_STRAY_FRACTION = 5.5, 3e-4
 SIGNIFICANCE_SD = 5.0
 # Real detectors are never quite linear. These much skewness and kurtosis go with about 3% in the diffusion constant.
 TOLERATED_SKEWNESS, TOLERATED_KURTOSIS = 0.15, 0.1
@@ -26,10 +27,8 @@ class Inspection(NamedTuple):
     variance: float | None = None
 
 
-def inspect(
-    kept: Kept, limits: tuple[float, float] | None, independent: float | None, foreign_fraction: float
-) -> Inspection:
-    """`independent` is how many independent values the record holds for a fourth moment; None skips that test.
+def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, foreign_fraction: float) -> Inspection:
+    """`independent` is how many independent values the record holds for a fourth moment; 0 skips that test.
 
     `foreign_fraction` of the variance is tones and drift, which are not Gaussian and do no harm.
     """
@@ -51,6 +50,10 @@ def inspect(
         found.append(reasons.clipping(clipped / len(raw)))
     elif independent:
         squares = standard * standard
+        # A stray sample that was too small to show in the spectrum does no harm, but would rule the moments.
+        if 0 < np.count_nonzero(stray := squares > STRAY_SD**2) <= MOST_STRAY_FRACTION * len(raw) + 1:
+            squares[stray] = 0
+            squares /= squares.mean()
         skewness, kurtosis = float(squares @ standard) / len(raw), float(squares @ squares) / len(raw) - 3
         noise = SIGNIFICANCE_SD * math.sqrt(1 / independent + 1 / len(raw))
         # A sine has an excess kurtosis of −1.5, and a mains hum with harmonics or a stray bump can be far from it.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.model import Model, Solution, guess
+from livekappa.calibration.model import Data, Layout, Model, Solution, guess
 from livekappa.calibration.probes import Cantilever
 from livekappa.calibration.scoring import AMPLITUDE, FLOOR, FREQUENCY, QUALITY
 from livekappa.calibration.shapes import SECOND_ORDER, immersed_shapes
@@ -14,12 +14,13 @@ from livekappa.calibration.survey import Choice, Plan, Survey
 from livekappa.dsp import spurs
 from livekappa.dsp.peaks import Peak, broad_peaks, find_peaks
 from livekappa.dsp.spectrum import Resonance
+from livekappa.physics.arrays import Array
 from livekappa.physics.cantilever import oscillator
 
 STEEPEST_SLOPE = 10.0  # a resonance's own flank reaches 8 where it drops below its plateau
 LEAST_GAIN = 45.0  # in deviance, over a floor and drift; high because the whole spectrum is searched
-MOST_CANDIDATES = 10
-POINTS_PER_LINEWIDTH = 5
+MOST_CANDIDATES, MOST_BAND_MOVES = 10, 5
+POINTS_PER_LINEWIDTH = 10  # five would do for the fit; more lets a drive stand out from the peak
 HIGHEST_QUALITY = 2e5  # a line that is narrower still is taken for a tone
 LOWEST_SHARP_RESONANCE_HZ = 1000.0
 HIGHEST_IMMERSED_QUALITY = 12.0  # above this the shape in a fluid is the second-order one
@@ -83,6 +84,8 @@ def survey_lever(survey: Survey, lever: Cantilever) -> Plan:
     plan.wanted_resolution_hz = min(plan.wanted_resolution_hz, hidden_resolution_hz)
     if drive_hz := _drive_hz(survey, choice, fitted):
         plan.reasons.append(reasons.driven(drive_hz))
+    elif fitted.quality > HIGHEST_QUALITY and fitted.resonance.linewidth_hz < survey.step_hz / 2:
+        plan.reasons.append(reasons.only_a_line(fitted.resonance.frequency_hz))
     lower = [
         other.resonance.frequency_hz
         for other in modes
@@ -114,7 +117,7 @@ def _band(survey: Survey, searched: slice, resonance: Resonance, half_linewidths
     share = half_linewidths / HALF_BANDS_LINEWIDTHS[0]
     low_hz = max(centre_hz - reach_hz, centre_hz * min(1, quality) / (1 + 15 * share))
     return survey.within(
-        searched, low_hz, min(centre_hz + reach_hz, centre_hz * (1.5 + 1.5 * share) * max(1, 0.6 / quality))
+        searched, low_hz, min(centre_hz + reach_hz, centre_hz * (1.5 + 1.5 * share) * max(1, 1 / quality))
     )
 
 
@@ -132,7 +135,10 @@ def _modes(survey: Survey, searched: slice, peaks: list[Peak]) -> list[Mode]:
     for hump in map(Resonance._make, broad_peaks(layout.frequency_hz[used], data.power[used], data.variance[used])):
         inside = (peak for peak in peaks if abs(_hz(survey, peak.centre) - hump.frequency_hz) < hump.linewidth_hz)
         height = np.interp(hump.frequency_hz, layout.frequency_hz, data.power)
-        if sum(peak.area for peak in inside if peak.skirted) * survey.step_hz < 0.3 * height * hump.linewidth_hz:
+        if (
+            sum(peak.area for peak in inside if peak.skirted or peak.resolved) * survey.step_hz
+            < 0.3 * height * hump.linewidth_hz
+        ):
             starts.append(hump)
     modes = [mode for start in starts if (mode := _fit_mode(survey, searched, start))]
     if not modes:  # an overdamped lever above a high floor raises no hump
@@ -150,30 +156,43 @@ def _are_alike(one: Resonance, other: Resonance) -> bool:
 
 
 def _fit_mode(survey: Survey, searched: slice, resonance: Resonance) -> Mode | None:
-    """The second-order fit that starts from this peak, if it finds a resonance there."""
+    """The second-order fit that starts from this peak, with a band that follows it, if it finds a resonance."""
     fit = None
-    for _ in range(2):
-        band = _band(survey, searched, resonance, HALF_BANDS_LINEWIDTHS[1])
+    for _ in range(MOST_BAND_MOVES):
+        band = _band(survey, searched, resonance, HALF_BANDS_LINEWIDTHS[0 if _is_overdamped(resonance) else 1])
         if not survey.is_enough(band):
             return None
         layout, data = survey.lay_out(band, resonance)
         model, data = Model(layout, SECOND_ORDER, ("floor", "drift")), data.with_model_error(0.05)
-        if fit is None:
-            centre_hz, width_hz = resonance
-            frequency_hz, power = layout.frequency_hz[layout.bins.used], data.power[layout.bins.used]
-            close = np.abs(frequency_hz - centre_hz) <= max(width_hz, np.abs(frequency_hz - centre_hz).min())
-            area = power[close].mean() * max(width_hz, survey.step_hz) * 3
-            start = guess(centre_hz, area, centre_hz / width_hz, floor=power.min() / 2)
-        fit = model.fit(data, model.start_from(fit or start))
+        starts = [_guess(layout, data, resonance, survey.step_hz), *([fit] if fit else [])]
+        fit = min((model.fit(data, model.start_from(start)) for start in starts), key=lambda fit: fit.deviance)
         mode = _as_mode(fit)
-        resonance = mode.resonance
-        if not layout.frequency_hz[0] < resonance.frequency_hz < layout.frequency_hz[-1]:
+        before, resonance = resonance, mode.resonance
+        if _are_alike(before, resonance) and 0.7 < resonance.linewidth_hz / before.linewidth_hz < 1.4:
+            break
+        if (
+            not _is_overdamped(resonance)
+            and not layout.frequency_hz[0] < resonance.frequency_hz < layout.frequency_hz[-1]
+        ):
             return None
     assert fit is not None
     # Whatever else it is, a peak that leaves more than a quarter of its own evidence unexplained is no resonance.
-    gain = survey.gain_over_background(fit, data)
-    misfit = fit.deviance - 1.5 * model.dof
-    return mode if gain > max(LEAST_GAIN, 3 * misfit) else None
+    gain, misfit = survey.gain_over_background(fit, data), fit.deviance - 1.5 * model.dof
+    inside = layout.frequency_hz[0] < resonance.frequency_hz * min(1, mode.quality) < layout.frequency_hz[-1]
+    return mode if inside and gain > max(LEAST_GAIN, 3 * misfit) else None
+
+
+def _is_overdamped(resonance: Resonance) -> bool:
+    return resonance.linewidth_hz > resonance.frequency_hz
+
+
+def _guess(layout: Layout, data: Data, resonance: Resonance, step_hz: float) -> Array:
+    centre_hz, width_hz = resonance
+    frequency_hz, power = layout.frequency_hz[layout.bins.used], data.power[layout.bins.used]
+    distance_hz = np.abs(frequency_hz - centre_hz)
+    close = distance_hz <= max(min(width_hz, centre_hz / 2), distance_hz.min())
+    area = 3 * power[close].mean() * max(width_hz, step_hz)
+    return guess(centre_hz, area, centre_hz / width_hz, floor=power.min() / 2)
 
 
 def _as_mode(fit: Solution) -> Mode:

@@ -146,7 +146,7 @@ class Model:
             free.append(FLOOR)
         if "drift" in self.terms:
             free += [DRIFT, DRIFT_EXPONENT]
-            self.limits[:3, DRIFT_EXPONENT] = 0.5, 6.0, 0.5
+            self.limits[:3, DRIFT_EXPONENT] = 0.9, 6.0, 0.5
             self._set_prior(DRIFT_EXPONENT, *DRIFT_EXPONENT_PRIOR)
         self.free = np.array(free, dtype=np.int64)
         self.free_pairs = self.free[:, np.newaxis], self.free

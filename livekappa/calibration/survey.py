@@ -10,7 +10,7 @@ import numpy as np
 
 from livekappa.calibration.model import TERMS, Data, Layout, Model, Solution, guess, resolution_hz
 from livekappa.calibration.result import Reason
-from livekappa.calibration.scoring import FREQUENCY, PARAMETERS
+from livekappa.calibration.scoring import DIODE_FREQUENCY, FREQUENCY, PARAMETERS
 from livekappa.calibration.setup import FitSettings
 from livekappa.calibration.shapes import Shape
 from livekappa.dsp import spurs
@@ -26,6 +26,7 @@ PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 12.0}
 # A term that just failed to earn its place may well be there, so rivals are weighed with lighter penalties.
 RIVAL_PENALTY_SHARE = 0.4
 IMPLAUSIBLE_PENALTY = 10.0
+SWAPPED_PENALTY = 6.0  # for a corner above the cut-off of the diode, which is rare
 INCUMBENT_BONUS = 3.0  # keeps a live choice from flickering
 POOR_P_VALUE = 1e-3
 HARMLESS_MODEL_ERROR = 0.01
@@ -309,7 +310,10 @@ def _penalised(solution: Solution, share: float) -> float:
     # A diode or drift can mimic the probe, and push its frequency out of the band.
     frequency_hz = solution.model.layout.frequency_hz
     plausible = solution.converged and frequency_hz[0] / 2 < math.exp(solution.parameters[FREQUENCY]) < frequency_hz[-1]
-    return solution.deviance + penalty + (0 if plausible else IMPLAUSIBLE_PENALTY)
+    swapped = (
+        DIODE_FREQUENCY in solution.model.free and solution.parameters[DIODE_FREQUENCY] < solution.parameters[FREQUENCY]
+    )
+    return solution.deviance + penalty + IMPLAUSIBLE_PENALTY * (not plausible) + SWAPPED_PENALTY * swapped
 
 
 def _weights(rivals: Sequence[Solution]) -> Array:
@@ -327,8 +331,9 @@ def _rival_covariance(best: Solution, rivals: Sequence[Solution]) -> Array:
     own = slice(0, 3)
     total = np.zeros((PARAMETERS, PARAMETERS))
     for weight, rival in zip(_weights(rivals), rivals, strict=True):
-        if weight > 0.01 and rival.model is not best.model:
-            shift = (rival.parameters - best.parameters)[own]
+        shift = (rival.parameters - best.parameters)[own]
+        # A remote rival of little weight lies outside any 95% interval, yet would dominate a variance.
+        if weight > (0.15 if np.abs(shift).max() > 0.1 else 0.01):
             total[own, own] += weight * np.outer(shift, shift)
     return total
 

@@ -16,6 +16,7 @@ Indices = NDArray[np.int64]
 GLITCH = 6.0
 CHANGE = 5.7
 SUSPICION = 4.4
+HINDSIGHT = 4.1  # one look at a finished record makes far fewer comparisons
 # No single band may carry a finding, or every passing rumble would restart the average.
 SUPPORT = 2.0
 # Added to the noise of each comparison, so that a change in power of less than about 8% passes as drift.
@@ -42,7 +43,7 @@ class ChangeDetector:
     """Compares each segment, and the latest 4, 8, 16… of them, with those before. After a change, make a new one."""
 
     def __init__(self, frequency_hz: Array, longest_window: float, resonance: Resonance | None = None) -> None:
-        """With a `longest_window` of 0 it only looks for glitches. A `resonance` gets bands of its own."""
+        """`longest_window` counts segments. A `resonance` gets bands of its own."""
         self._bands = _bands(frequency_hz, resonance)
         self._longest_window = int(min(longest_window, REMEMBERED_SEGMENTS // 4))
         # Running sums over the accepted segments, of each band's log power and of its variance, in a ring.
@@ -63,6 +64,16 @@ class ChangeDetector:
         if not window:
             return Judgement(steady, None)
         return Judgement(steady[:judged], self._locate(window) if window > 0 else -window)
+
+    def hindsight(self) -> int | None:
+        """How many segments ago the signal changed, if one last look at all of them shows that it did."""
+        end = int(self._counts[_ACCEPTED])
+        longest = min(end - SHORTEST_WINDOW_SEGMENTS, self._longest_window)
+        if longest < SHORTEST_WINDOW_SEGMENTS:
+            return None
+        windows = np.unique(np.linspace(SHORTEST_WINDOW_SEGMENTS, longest, 24).astype(int)).tolist()
+        score, window = max((abs(_contrast(self._sums, end, window)), window) for window in windows)
+        return window if score > HINDSIGHT else None
 
     def _locate(self, window: int) -> int:
         """How many segments ago the change most likely began."""

@@ -17,6 +17,7 @@ COARSENING = 6
 MOST_PEAKS_PER_SCALE = 60
 WINDOW_WIDTH_POINTS = 1.5  # a tone's apparent linewidth is below this; Hann's gives 0.95 to 1.3
 INNER_SKIRT, OUTER_SKIRT = (1.5, 3.0), (4.0, 8.0)  # in linewidths
+LEAST_SKIRT_SHARE = 0.35  # of what a Lorentzian of the same width would have
 LEAST_SKIRT_POINTS = 0.005  # the linewidth that ten times a Hann window's leakage would suggest
 
 
@@ -24,7 +25,7 @@ class Peak(NamedTuple):
     """Positions and widths count the spectrum's points."""
 
     centre: float
-    width: float  # of a Lorentzian with this area and height, or with these skirts if the window hides the width
+    width: float  # at half height; from the skirts, if the window hides it
     area: float
     start: int
     stop: int
@@ -35,6 +36,7 @@ class Peak(NamedTuple):
 def find_peaks(psd: Array, covariance: Array) -> list[Peak]:
     """Peaks up to a few percent of the spectrum's length in width. `psd` must be positive."""
     peaks: list[Peak] = []
+    uncleaned: list[Peak] = []  # those that a coarser scale would find again
     cleaned, scale = psd.copy(), 1
     while scale == 1 or len(psd) // scale > 2 * MEDIAN_WIDTH:
         coarse = cleaned[: len(psd) // scale * scale].reshape(-1, scale).mean(axis=1)
@@ -49,47 +51,48 @@ def find_peaks(psd: Array, covariance: Array) -> list[Peak]:
             part = excess[start:stop]
             area, top = float(part.sum()) * scale, part**2
             centre = (start + float(top @ np.arange(len(part)) / top.sum()) + 0.5) * scale - 0.5
-            finer = sum(peak.area for peak in peaks if peak.skirted and start * scale <= peak.centre < stop * scale)
+            finer = sum(peak.area for peak in uncleaned if start * scale <= peak.centre < stop * scale)
             if finer > 0.4 * area:
                 continue
-            width = area / float(part.max()) * 2 / math.pi
+            width = max(area / float(part.max()) * 2 / math.pi, (np.count_nonzero(part > part.max() / 2) - 1) * scale)
             peak = _examined(psd, covariance, Peak(centre, width, area, start * scale, stop * scale, True, True))
             peaks.append(peak)
             if scale == 1 and not peak.skirted and not peak.resolved:
                 near = slice(max(0, start - 100), stop + 100)
                 line = mask_lines(psd[near] / smooth[near], np.array([[start, stop]]) - near.start)
                 cleaned[near][line] = smooth[near][line]
+            else:
+                uncleaned.append(peak)
         scale *= COARSENING
     return peaks
 
 
 def _examined(psd: Array, covariance: Array, peak: Peak) -> Peak:
-    """The peak with its skirts judged, by the power at two distances from it."""
+    """The peak with its skirts judged, by the power at two distances on each side."""
     resolved = peak.width > WINDOW_WIDTH_POINTS
     unit = max(peak.width, 2.5)
-    inner, inner_points = _level(psd, peak.centre, unit, INNER_SKIRT)
-    outer, outer_points = _level(psd, peak.centre, unit, OUTER_SKIRT)
-    if not inner_points or not outer_points:
+    if not OUTER_SKIRT[1] * unit < peak.centre < len(psd) - 1 - OUTER_SKIRT[1] * unit:
         return peak._replace(resolved=resolved, skirted=resolved)
-    # A median has π/2 times the variance of a mean.
-    variance = min(1.0, math.pi / 2 * variance_per_bin(covariance) * (1 / inner_points + 1 / outer_points))
-    inverse_squares = (unit * sum(INNER_SKIRT) / 2) ** -2 - (unit * sum(OUTER_SKIRT) / 2) ** -2
-    rise_per_width = peak.area * inverse_squares / (2 * math.pi)
+    inner, outer = (_levels(psd, peak.centre, unit, reach) for reach in (INNER_SKIRT, OUTER_SKIRT))
+    near, far = unit * sum(INNER_SKIRT) / 2, unit * sum(OUTER_SKIRT) / 2
+    background = math.sqrt(outer[0]) * math.sqrt(outer[1]) * (outer / outer[::-1]) ** (near / far / 2)
+    # Of one side's ratio. A median has π/2 times the variance of a mean.
+    points = unit * np.array([np.ptp(INNER_SKIRT), np.ptp(OUTER_SKIRT)]) + 1
+    variance = min(1.0, math.pi / 2 * variance_per_bin(covariance) * float((1 / points).sum()))
+    rise_per_width = peak.area * (near**-2 - far**-2) / (2 * math.pi)
     if resolved:
-        least = outer + 0.3 * peak.width * rise_per_width
-        return peak._replace(skirted=bool(gamma_score(np.array(inner / least), variance) > -2.5))
-    width = (inner - outer) / rise_per_width
-    skirted = width > LEAST_SKIRT_POINTS and bool(gamma_score(np.array(inner / outer), variance) > 3)
+        least = background + LEAST_SKIRT_SHARE * peak.width * rise_per_width
+        return peak._replace(skirted=bool(gamma_score(inner / least, variance).min() > -3))
+    width = float((inner - background).mean()) / rise_per_width
+    skirted = width > LEAST_SKIRT_POINTS and bool(gamma_score((inner / background).mean(), variance / 2) > 3)
     return peak._replace(width=min(width, peak.width) if skirted else peak.width, resolved=False, skirted=skirted)
 
 
-def _level(psd: Array, centre: float, unit: float, reach: tuple[float, float]) -> tuple[float, int]:
-    """The typical power at these distances on both sides, and how many points went into it; 0 if a side is missing."""
+def _levels(psd: Array, centre: float, unit: float, reach: tuple[float, float]) -> Array:
+    """The typical power at these distances, below and above the centre."""
     near, far = reach[0] * unit, reach[1] * unit
-    if centre - far < 0 or centre + far + 1 > len(psd):
-        return math.nan, 0
     sides = psd[round(centre - far) : round(centre - near) + 1], psd[round(centre + near) : round(centre + far) + 1]
-    return math.sqrt(np.median(sides[0])) * math.sqrt(np.median(sides[1])), len(sides[0]) + len(sides[1])
+    return np.array([np.median(side) for side in sides])
 
 
 def broad_peaks(frequency_hz: Array, power: Array, variance: Array) -> list[tuple[float, float]]:
