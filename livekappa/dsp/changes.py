@@ -14,16 +14,17 @@ Indices = NDArray[np.int64]
 
 # Thresholds, in standard deviations. Thousands of comparisons are made each second, hence their height.
 GLITCH = 6.0
-CHANGE = 5.7
-SUSPICION = 4.4
-HINDSIGHT = 4.1  # one look at a finished record makes far fewer comparisons
+CHANGE = 5.2
+SUSPICION = 3.8
+HINDSIGHT = 3.9  # one look at a finished record makes far fewer comparisons
 # No single band may carry a finding, or every passing rumble would restart the average.
-SUPPORT = 2.0
+SUPPORT = 1.6
 # Added to the noise of each comparison, so that a change in power of less than about 8% passes as drift.
 TOLERATED_DRIFT = 0.015
 LONGEST_GLITCH_SEGMENTS = 4  # one bad sample spoils two segments
 SHORTEST_WINDOW_SEGMENTS = 4
 REMEMBERED_SEGMENTS = 4096
+TINY = 1e-150  # stands in for the power of a stuck signal
 LOWEST_BIN = 3
 SPUR_CAP = 8.0  # times a band's geometric mean; noise passes it in 1% of bins
 
@@ -40,13 +41,13 @@ class Judgement(NamedTuple):
 
 
 class ChangeDetector:
-    """Compares each segment, and the latest 4, 8, 16… of them, with those before. After a change, make a new one."""
+    """Compares each segment, and ever longer windows of the latest, with those before. After a change, make a new one."""
 
     def __init__(self, frequency_hz: Array, longest_window: float, resonance: Resonance | None = None) -> None:
         """`longest_window` counts segments. A `resonance` gets bands of its own."""
         self._bands = _bands(frequency_hz, resonance)
         self._longest_window = int(min(longest_window, REMEMBERED_SEGMENTS // 4))
-        # Running sums over the accepted segments, of each band's log power and of its variance, in a ring.
+        # Running sums over the accepted segments, of each band's power and of its variance, in a ring.
         self._sums = np.zeros((REMEMBERED_SEGMENTS, 2, len(self._bands)))
         self._counts = np.zeros(3, dtype=np.int64)
 
@@ -82,7 +83,9 @@ class ChangeDetector:
         sums = self._sums[np.arange(start, end + 1) % REMEMBERED_SEGMENTS]
         before = np.arange(1, end - start)[:, np.newaxis]
         after = end - start - before
-        contrast = (sums[-1, 0] - sums[1:-1, 0]) / after - (sums[1:-1, 0] - sums[0, 0]) / before
+        contrast = np.log(
+            ((sums[-1, 0] - sums[1:-1, 0]) / after + TINY) / ((sums[1:-1, 0] - sums[0, 0]) / before + TINY)
+        )
         evidence = (contrast**2 * before * after / (sums[-1, 1] - sums[0, 1])).sum(axis=1)
         return int(after[evidence.argmax(), 0])
 
@@ -104,7 +107,7 @@ def _bands(frequency_hz: Array, resonance: Resonance | None) -> Indices:
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _band_levels(power: Array, bits: Indices, bands: Indices, levels: Array) -> None:
-    """Each band's log power, with spurs capped, and the variance that noise of this shape gives it."""
+    """Each band's power, with spurs capped, and the variance that noise of this shape gives it."""
     for row in range(len(power)):
         for band in range(len(bands)):
             values, patterns = power[row, bands[band, 0] : bands[band, 1]], bits[row, bands[band, 0] : bands[band, 1]]
@@ -120,7 +123,7 @@ def _band_levels(power: Array, bits: Indices, bands: Indices, levels: Array) -> 
                 value = value if value < SPUR_CAP else SPUR_CAP
                 total += value
                 squares += value * value
-            levels[row, 0, band] = math.log(total + 1e-9) - math.log(unit)
+            levels[row, 0, band] = total / unit
             # Exponential noise has a mean square of twice its variance. The last factor allows for few bins.
             spread = max((squares + 1e-9) / (2 * total * total + 1e-9), 1 / count)
             levels[row, 1, band] = _ONE_SEGMENT * spread * (1 + 1 / count)
@@ -152,8 +155,8 @@ def _judge(
                 counts[_ACCEPTED] = end
                 return row + 1, window
             if window > 1 and abs(score) > SUSPICION:
-                counts[_SUSPECT_UNTIL] = max(counts[_SUSPECT_UNTIL], end + max(1, window // 8))
-            window = max(2 * window, SHORTEST_WINDOW_SEGMENTS)
+                counts[_SUSPECT_UNTIL] = max(counts[_SUSPECT_UNTIL], end + window // 2)
+            window = max(window + window // 3, SHORTEST_WINDOW_SEGMENTS)
         else:
             counts[_ACCEPTED], counts[_GLITCH_RUN], steady[row] = end, 0, True
     return len(levels), 0
@@ -162,7 +165,7 @@ def _judge(
 @njit(nogil=True, cache=True, error_model="numpy")
 def _contrast(sums: Array, end: int, window: int) -> float:
     """The most significant rise or fall in the last `window` segments, over the first few bands or the last few."""
-    before = min(end - window, max(64, 3 * window))
+    before = min(end - window, max(64, 7 * window), REMEMBERED_SEGMENTS - 1 - window)
     last, split = sums[end % REMEMBERED_SEGMENTS], sums[(end - window) % REMEMBERED_SEGMENTS]
     first = sums[(end - window - before) % REMEMBERED_SEGMENTS]
     bands = sums.shape[2]
@@ -172,7 +175,9 @@ def _contrast(sums: Array, end: int, window: int) -> float:
         total, weights, strongest, strongest_weight = 0.0, 0.0, 0.0, 1.0
         for step in range(bands):
             band = bands - 1 - step if backwards else step
-            rise = (last[0, band] - split[0, band]) / window - (split[0, band] - first[0, band]) / before
+            rise = math.log(
+                ((last[0, band] - split[0, band]) / window + TINY) / ((split[0, band] - first[0, band]) / before + TINY)
+            )
             weight = 1 / (scale * (last[1, band] - first[1, band]))
             total += weight * rise
             weights += weight
