@@ -22,6 +22,16 @@ _FIELD_UNITS = {
     "kg/s": ("pN·s/µm", 1e-6),
     "1": ("", 1.0),
 }
+_SURNAMES = {"allan": "Allan", "sader": "Sader", "higgins": "Higgins"}
+_HEADLINES = ("stiffness", "corner_frequency", "resonance_frequency")
+
+# Each verdict's colour, and that of text upon it. They differ in lightness too, and never come without the word.
+VERDICT_COLOURS = {
+    "good": ("#3DBFA4", "#06201A"),
+    "doubtful": ("#F7D154", "#2B2100"),
+    "invalid": ("#BB2A1E", "#FFFFFF"),
+    "settling": ("#3F6FC4", "#FFFFFF"),
+}
 
 
 class Shown(NamedTuple):
@@ -55,15 +65,56 @@ def main_frequency(result: Result) -> Shown | None:
     return shown(result, "corner_frequency") or shown(result, "resonance_frequency")
 
 
+def headline(result: Result) -> str | None:
+    """The name of the value to show large: the stiffness, or failing that a frequency. A failed result has none."""
+    if result.verdict in ("invalid", "settling"):
+        return None
+    return next((name for name in _HEADLINES if name in result.values), None)
+
+
+def label(name: str) -> str:
+    """The name of a value or a factor, in words."""
+    return " ".join(_SURNAMES.get(word, word) for word in name.split("_"))
+
+
 def with_error(value: float, stderr: float) -> str:
     """`value ± stderr`, both rounded to the error's second digit."""
-    if not 0 < stderr < math.inf:
+    if not (0 < stderr < math.inf and math.isfinite(value)):
         return f"{value:.4g}"
     exponent = math.floor(math.log10(max(abs(value), stderr)))
     if not -4 <= exponent <= 6:
-        return f"({with_error(value / 10**exponent, stderr / 10**exponent)})e{exponent}"
-    decimals = 1 - math.floor(math.log10(stderr))
-    return " ± ".join(f"{round(number, decimals):.{max(decimals, 0)}f}" for number in (value, stderr))
+        return f"({_rounded(value / 10**exponent, stderr / 10**exponent)})e{exponent}"
+    return _rounded(value, stderr)
+
+
+def _rounded(value: float, stderr: float) -> str:
+    decimals = min(1 - int(f"{stderr:.1e}".partition("e")[2]), 15)
+    return " ± ".join(f"{round(number, decimals):z.{max(decimals, 0)}f}" for number in (value, stderr))
+
+
+def total_error(result: Result, name: str) -> str | None:
+    """A value's error with that of the inputs added, in the field's unit, if they add any."""
+    value = result.values[name]
+    if not value.stderr_total > value.stderr:
+        return None
+    total = value.stderr_total / field_unit(result, value.unit)[1]
+    return f"{float(f'{total:.2g}'):g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.0f} h"
+
+
+def time_to_target(result: Result) -> str:
+    """How long until the target precision, in words. Empty for a failed result."""
+    if headline(result) is None:
+        return ""
+    target = f"{100 * result.settings.target_precision:.3g}%"
+    if result.seconds_to_target is None:
+        return f"{target} is out of reach"
+    return f"{target} in {duration(result.seconds_to_target)}" if result.seconds_to_target else f"{target} reached"
 
 
 def printable(text: str) -> str:
@@ -74,13 +125,17 @@ def printable(text: str) -> str:
 def rows(result: Result) -> list[tuple[str, str]]:
     """The values, and how they came about, as (label, text) pairs."""
     table = []
-    for name, value in result.values.items():
-        text = str(shown(result, name))
-        if value.stderr_total > value.stderr:
-            text += f" (± {value.stderr_total / field_unit(result, value.unit)[1]:.2g} in all)"
-        table.append((name.replace("_", " "), text))
+    for name in result.values:
+        total = total_error(result, name)
+        table.append((label(name), f"{shown(result, name)}" + (f" (± {total} in all)" if total else "")))
+    return table + fit_rows(result)
+
+
+def fit_rows(result: Result) -> list[tuple[str, str]]:
+    """How the values came about."""
+    table = []
     if result.method:
-        factors = ", ".join(f"{name.replace('_', ' ')} {factor:.4g}" for name, factor in result.factors.items())
+        factors = ", ".join(f"{label(name)} {factor:.4g}" for name, factor in result.factors.items())
         table.append(("method", f"{result.method} ({factors})" if factors else result.method))
     if result.model:
         table.append(("model", result.model))
@@ -97,17 +152,30 @@ def remarks(result: Result) -> list[str]:
 
 def summary(result: Result) -> str:
     lines = [f"{result.channel}: {result.verdict}"]
-    lines += [f"  {label:<24}{text}" for label, text in rows(result)]
+    lines += [f"  {name:<23} {text}" for name, text in rows(result)]
     lines += [f"  - {remark}" for remark in remarks(result)]
     return "\n".join(map(printable, lines))
 
 
+def escaped(text: str) -> str:
+    """Users' text for a place that reads HTML."""
+    return html.escape(printable(text))
+
+
 def summary_html(result: Result) -> str:
-    cell = '<td style="text-align: left">{}</td>'.format
-    table = "".join(f"<tr>{cell(html.escape(label))}{cell(html.escape(text))}</tr>" for label, text in rows(result))
-    items = "".join(f"<li>{html.escape(remark)}</li>" for remark in remarks(result))
+    """A table for Jupyter, which leaves text colours to the notebook's theme."""
+    fill, ink = VERDICT_COLOURS[result.verdict]
+    badge = f"background: {fill}; color: {ink}; padding: 0.15em 0.7em; border-radius: 1em; margin-left: 0.5em"
+    large = label(headline(result) or "")
+    cell = '<td style="text-align: left; font-weight: {}">{}</td>'.format
+    table = "".join(
+        "<tr>" + "".join(cell("bold" if row[0] == large else "normal", escaped(text)) for text in row) + "</tr>"
+        for row in rows(result)
+    )
+    items = "".join(f"<li>{escaped(remark)}</li>" for remark in remarks(result))
     # The classes keep MathJax away from dollar signs in a channel's name.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(result.channel)}: {result.verdict}</b>'
-        f"<table>{table}</table><ul>{items}</ul></div>"
+        f'<div class="tex2jax_ignore mathjax_ignore">'
+        f'<p><b>{escaped(result.channel)} <span style="{badge}">{result.verdict}</span></b></p>'
+        f'<table style="margin-left: 0">{table}</table><ul>{items}</ul></div>'
     )

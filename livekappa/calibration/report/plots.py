@@ -1,0 +1,161 @@
+"""The plots of a page: the spectrum over its residuals, and a row or two of small ones."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import NullFormatter
+
+from livekappa.calibration import drawing
+from livekappa.calibration.drawing import Histogram, Range, SpectrumCurves
+from livekappa.calibration.report.sheet import BLUE, FAINT, MARGIN, MUTED, ORANGE, PURPLE, Sheet
+from livekappa.calibration.result import Result
+from livekappa.fit.plots import _draw_autocorrelogram as draw_autocorrelogram
+from livekappa.fit.plots import _draw_histogram as draw_histogram
+from livekappa.physics.arrays import Array
+
+# Inches. Each panel has room for its labels to the left and below, and for its title above.
+_LEFT, _BELOW, _ABOVE = 0.62, 0.42, 0.24
+_SMALL_HEIGHT, _RESIDUALS_HEIGHT, _LEAST_SPECTRUM_HEIGHT = 1.0, 0.75, 1.6
+_COLUMNS = 3
+_FEWEST_RESIDUALS = 8
+
+
+def draw_plots(sheet: Sheet, result: Result, top: float, width: float, bottom: float) -> float:
+    """Fills the page's left side down to `bottom`, or further if it must. Returns where it ends."""
+    spectrum = drawing.spectrum_curves(result)
+    zoom_hz = drawing.zoom_hz(result, spectrum) if spectrum else None
+    small = _small_plots(result, spectrum, zoom_hz)
+    row_height = _ABOVE + _SMALL_HEIGHT + _BELOW
+    small_height = row_height * math.ceil(len(small) / _COLUMNS)
+    x, y = MARGIN + _LEFT, top + _ABOVE
+    if spectrum is None:
+        y = sheet.write(MARGIN, top, "There is no spectrum to draw.", width, 10, color=MUTED) + 0.2
+    else:
+        range_hz = zoom_hz or spectrum.whole_hz
+        has_fit = not np.isnan(spectrum.residuals).all()
+        below = _BELOW + has_fit * (_RESIDUALS_HEIGHT + 0.1)
+        height = max(bottom - small_height - y - below, _LEAST_SPECTRUM_HEIGHT)
+        panel = sheet.panel(x, y, width - _LEFT, height)
+        _draw_spectrum(panel, result, spectrum, range_hz, most_ticks=8)
+        panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, borderaxespad=0.1, columnspacing=1.2)
+        panel.set_title("Around the resonance" if zoom_hz else "Spectrum")
+        if has_fit:
+            panel.set_xlabel("")
+            panel.tick_params(labelbottom=False)
+            panel = sheet.panel(x, y + height + 0.1, width - _LEFT, _RESIDUALS_HEIGHT)
+            _draw_residuals(panel, result, spectrum, range_hz)
+        y += height + below
+    for n, draw in enumerate(small):
+        row, column = divmod(n, _COLUMNS)
+        cell = (width + 0.05) / _COLUMNS
+        draw(sheet.panel(x + column * cell, y + row * row_height + _ABOVE, cell - _LEFT - 0.05, _SMALL_HEIGHT))
+    return max(y + small_height, bottom)
+
+
+def _small_plots(
+    result: Result, spectrum: SpectrumCurves | None, zoom_hz: Range | None
+) -> list[Callable[[Axes], None]]:
+    plots: list[Callable[[Axes], None]] = []
+    if spectrum and len(scores := spectrum.residuals[~np.isnan(spectrum.residuals)]) >= _FEWEST_RESIDUALS:
+        plots += [partial(_draw_residual_histogram, scores), partial(_draw_residual_correlation, scores)]
+    if histogram := drawing.position_histogram(result):
+        plots.append(partial(_draw_positions, histogram))
+    if spectrum and zoom_hz:
+        plots.append(partial(_draw_overview, result, spectrum))
+    if (result.curves.get("allan_deviation", np.empty(0)) > 0).any():
+        plots.append(partial(_draw_allan_deviation, result))
+    return plots
+
+
+def _draw_spectrum(panel: Axes, result: Result, spectrum: SpectrumCurves, range_hz: Range, most_ticks: int) -> None:
+    frequency_hz, is_small = spectrum.frequency_hz, most_ticks < 5
+    is_used = ~np.isnan(spectrum.residuals) | np.isnan(spectrum.residuals).all()
+    for chosen, colour, name in ((is_used, BLUE, "data"), (~is_used, "#9AA3AB", "not fitted")):
+        if chosen[spectrum.within(range_hz)].any():
+            size = 1.5 if is_small else 4.5
+            panel.plot(frequency_hz[chosen], spectrum.psd[chosen], ".", color=colour, ms=size, mew=0, label=name)
+    if not np.isnan(spectrum.fit).all():
+        panel.plot(frequency_hz, spectrum.fit, color=ORANGE, linewidth=0.6 if is_small else 1.1, label="fit")
+    _frequency_axis(panel, result, range_hz, most_ticks)
+    power_range = spectrum.power_range(range_hz)
+    panel.set(yscale="log", ylim=power_range, ylabel=f"PSD ({spectrum.unit})")
+    _log_ticks(panel.yaxis, power_range, most_ticks, drawing.power_text)
+
+
+def _draw_overview(result: Result, spectrum: SpectrumCurves, panel: Axes) -> None:
+    _draw_spectrum(panel, result, spectrum, spectrum.whole_hz, most_ticks=4)
+    panel.set_title("Whole spectrum")
+
+
+def _draw_residuals(panel: Axes, result: Result, spectrum: SpectrumCurves, range_hz: Range) -> None:
+    reach = spectrum.residual_reach(range_hz)
+    panel.axhline(0, color=ORANGE, linewidth=0.8)
+    panel.plot(spectrum.frequency_hz, spectrum.residuals, ".", color=BLUE, markersize=4, markeredgewidth=0)
+    _frequency_axis(panel, result, range_hz, most_ticks=8)
+    panel.set(ylim=(-reach, reach), yticks=np.array([-0.6, 0, 0.6]) * reach, ylabel="Residual (σ)")
+    panel.grid(axis="y", color=FAINT, linewidth=0.5)
+
+
+def _frequency_axis(panel: Axes, result: Result, range_hz: Range, most_ticks: int) -> None:
+    """With what lies outside the band greyed, and masks as stripes that keep an outline however narrow they are."""
+    panel.set(xscale="log", xlim=range_hz, xlabel="Frequency (Hz)", axisbelow=True)
+    _log_ticks(panel.xaxis, range_hz, most_ticks, drawing.frequency_text)
+    low, high = range_hz
+    band = result.fit.band_hz or range_hz
+    for name, spans, colour in (
+        ("outside the band", [(low, band[0]), (band[1], high)], "#EEF0F2"),
+        ("masked", result.fit.masked_hz, (PURPLE, 0.3)),
+    ):
+        if seen := [(start, stop - start) for start, stop in spans if start < high and stop > low]:
+            across = panel.get_xaxis_transform()
+            panel.broken_barh(seen, (0, 1), transform=across, color=colour, linewidth=0.7, zorder=0, label=name)
+
+
+def _log_ticks(axis: Axis, limits: Range, most: int, text: Callable[[float], str]) -> None:
+    ticks = drawing.log_ticks(*limits, most)
+    axis.set_ticks(ticks, [text(tick) for tick in ticks])
+    axis.set_ticks(drawing.minor_ticks(*limits) if most > 5 else [], minor=True)
+    axis.set_minor_formatter(NullFormatter())
+    axis.grid(color=FAINT, linewidth=0.5)
+
+
+def _draw_residual_histogram(scores: Array, panel: Axes) -> None:
+    draw_histogram(panel, scores)
+    _drop_legend(panel)
+    panel.set(title="Residual histogram", xlabel="Residual (σ)", ylabel="Density (1/σ)")
+
+
+def _draw_residual_correlation(scores: Array, panel: Axes) -> None:
+    draw_autocorrelogram(panel, scores)
+    _drop_legend(panel)
+    panel.set(title="Residual correlation", xlabel="Lag (bins)")
+
+
+def _drop_legend(panel: Axes) -> None:
+    """It would cover so small a plot. The footer says what the grey is."""
+    if legend := panel.get_legend():
+        legend.remove()
+
+
+def _draw_positions(histogram: Histogram, panel: Axes) -> None:
+    percent = 100 / histogram.counts.sum()
+    panel.stairs(percent * histogram.counts, histogram.edges, fill=True, color=BLUE, alpha=0.5)
+    panel.plot(histogram.position, percent * histogram.gaussian, color=ORANGE, linewidth=1)
+    ticks = drawing.linear_ticks(histogram.edges[0], histogram.edges[-1], 3)
+    panel.set_xticks(ticks, [drawing.typeset(f"{tick:.3g}") for tick in ticks])
+    panel.set(title="Signal histogram", xlabel=f"From the mean ({histogram.unit})", ylabel="Samples (%)")
+
+
+def _draw_allan_deviation(result: Result, panel: Axes) -> None:
+    unit, size = drawing.position_unit(result)
+    time_s, deviation = result.curves["allan_time_s"], result.curves["allan_deviation"] / size
+    panel.loglog(time_s, deviation, ".", color=BLUE, markersize=4.5, markeredgewidth=0)
+    if "allan_fit" in result.curves:
+        panel.plot(time_s, result.curves["allan_fit"] / size, color=ORANGE, linewidth=1)
+    panel.set(title="Allan deviation", xlabel="Averaging time (s)", ylabel=f"Deviation ({unit})")
+    _log_ticks(panel.xaxis, panel.get_xlim(), 4, drawing.power_text)
+    _log_ticks(panel.yaxis, panel.get_ylim(), 4, lambda tick: drawing.typeset(f"{tick:.3g}"))
