@@ -8,7 +8,8 @@ from scipy.special import chdtr, chdtrc
 from livekappa.fit.noise import ROUNDING
 from livekappa.fit.problem import Problem
 from livekappa.fit.regularization import information_criterion
-from livekappa.fit.uncertainty import FactoredUncertainty, root_from_jacobian
+from livekappa.fit.solvers import column_norms, norm
+from livekappa.fit.uncertainty import FactoredUncertainty, root_from_jacobian, triangular_factor
 from livekappa.physics.arrays import Array
 
 WILD = 4.0  # standard deviations, beyond which a robust fit counts a point out
@@ -30,17 +31,20 @@ class Assessment:
         self.points = data.sums(self.counted)
         self.chi2 = data.sums(np.where(self.counted, self.scores, 0) ** 2)
 
-        slopes = (
-            np.nan_to_num(problem.jacobian(values), copy=False) if len(problem.free) else np.zeros((len(problem.y), 0))
-        )
-        slopes[: len(problem.y)][~self.counted] = 0
+        slopes = problem.jacobian(values) if len(problem.free) else np.zeros((len(problem.y), 0))
+        if problem.loss:
+            slopes[: len(problem.y)][~self.counted] = 0
         # Finite differences are good to about ten digits, and a design matrix to all of them.
         is_exact = problem.is_separable and not len(problem.nonlinear)
         self.root, self.undetermined = root_from_jacobian(slopes, 1e-14 if is_exact else 1e-8)
-        self._influence = slopes[: len(problem.y)] @ self.root
-        self.parameters = data.sums(np.einsum("ij,ij->i", self._influence, self._influence))
-        if len(slopes) == len(problem.y) and self.parameters.any():
-            self.parameters = self.parameters / self.parameters.sum() * round(self.parameters.sum())
+        self._slopes = slopes[: len(problem.y)]
+        if data.count == 1 and len(slopes) == len(problem.y) and not self.undetermined.any():
+            self.parameters = np.array([float(len(problem.free))])
+        else:
+            # The trace of the influence matrix, which is less than the number of parameters once they are penalised.
+            self.parameters = data.sums(column_norms(self.root.T @ self._slopes.T) ** 2)
+            if len(slopes) == len(problem.y) and self.parameters.any():
+                self.parameters *= round(self.parameters.sum()) / self.parameters.sum()
         self.dof = np.maximum(self.points - self.parameters, 0)
         self.is_pooled = self.dof.min() < _LEAST_OWN_DOF
 
@@ -70,12 +74,22 @@ class Assessment:
         root = least * self.root
         if noise.max() > least * (1 + 1e-12) and len(root):
             # The weights do not match the noise, which makes the covariance a sandwich.
-            excess = np.sqrt(noise**2 - least**2)[:, None] * self._influence
-            root = self.root @ np.transpose(np.linalg.qr(np.vstack([least * np.eye(len(root)), excess]), mode="r"))
+            excess = np.sqrt(noise**2 - least**2)[:, None] * (self._slopes @ self.root)
+            root = self.root @ triangular_factor(np.vstack([least * np.eye(len(root)), excess])).T
         whole = np.zeros((len(self.values), len(root)))
         whole[problem.free] = root
         dof = self.dof.sum() if self.is_pooled else self.dof.min()
         return FactoredUncertainty(self.values, whole, float(dof) if from_residuals else math.inf)
+
+    def step_scale(self) -> Array:
+        """For derivatives of whatever is computed from the parameters."""
+        problem, scale = self.problem, np.abs(self.values)
+        errors_if_alone = (
+            norm(self.noise.gain) / math.sqrt(len(problem.y)) / np.maximum(column_norms(self._slopes), 1e-300)
+        )
+        scale[problem.free] = np.maximum(scale[problem.free], np.where(self.undetermined, 0, errors_if_alone))
+        scale[problem.nonlinear] = problem.steps.scale(self.values[problem.nonlinear], problem.nonlinear)
+        return scale
 
     def criterion(self, name: str, sets: slice = slice(None)) -> float:
         """`aic`, `aicc`, `bic` or `icc`, of some or all of the data sets."""
@@ -96,7 +110,7 @@ class Assessment:
         """The goodness of fit of some or all of the data sets."""
         chosen = self.data.sets[sets]
         points = slice(chosen[0].start, chosen[-1].stop)
-        counted = self.counted[points]
+        counted = self.counted[points] if self.problem.loss else slice(None)
         y, scores = self.problem.y[points][counted], self.scores[points][counted]
         residuals, centred, changes = y - self.fitted[points][counted], y - y.mean(), np.diff(scores)
         squares, dof = residuals @ residuals, self.dof[sets].sum()

@@ -55,12 +55,12 @@ class Curve:
     def __call__(self, values: Array) -> Array:
         return self.data.join(self.responses(values))
 
-    def design(self, values: Array) -> tuple[Array, Any]:
-        """A and b, where the response is A times the free linear parameters, plus b."""
+    def design(self, values: Array) -> tuple[Array, Array | None]:
+        """A and b, where the response is A times the free linear parameters, plus b if there is one."""
         layout, data = self.layout, self.data
         free = layout.is_free & layout.is_linear
         if data.count == 1 and len(self.columns[0]) == np.count_nonzero(free) > 0 and self._is_in_order:
-            return self._output(0, values, self.constants)[data.rows[0]].reshape(len(data.y), -1), 0.0
+            return self._output(0, values, self.constants)[data.rows[0]].reshape(len(data.y), -1), None
         slots = np.cumsum(free) - 1
         matrix, offset = np.zeros((len(data.y), np.count_nonzero(free)), order="F"), np.zeros(len(data.y))
         for n, (columns, points) in enumerate(zip(self.columns, data.sets, strict=True)):

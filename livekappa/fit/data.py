@@ -66,11 +66,15 @@ class Data:
             each = [value] * self.count
         else:
             raise InputError(f"{name} has {len(value)} entries, but there are {self.count} data sets")
-        arrays = [real_array(entry, name).ravel() for entry in each]
+        arrays = [real_array(_as_numbers(entry), name).ravel() for entry in each]
         for n, (array, y) in enumerate(zip(arrays, self.whole, strict=True)):
             if array.size not in (1, len(y)):
                 raise InputError(f"{self.label(name, n)} has length {array.size}, but y has length {len(y)}")
         return [a if a.size == len(y) else a.repeat(len(y)) for a, y in zip(arrays, self.whole, strict=True)]
+
+
+def _as_numbers(value: Any) -> Any:
+    return np.multiply(value, 1) if np.asarray(value).dtype == bool else value
 
 
 def _is_sequence(value: Any) -> bool:

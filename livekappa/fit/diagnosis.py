@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 Severity = Literal["bad", "doubtful", "note"]
 
-_VAGUE = 0.2  # a relative error beyond which a symmetric interval says little
+# Relative errors beyond which a curved valley makes a symmetric interval doubtful, and then meaningless.
+_VAGUE, _HOPELESS = 0.1, 0.25
 _LOCKSTEP = 0.99  # a correlation
 
 
@@ -57,6 +58,11 @@ def diagnose_fit(result: FitResult, costs_of_starts: list[float], smoothed_unask
         message = "The linear parameters are ill-conditioned, so they were smoothed. reg=False turns that off."
         found.append(Diagnosis("regularized", "note", message))
     for name, parameter in result.layout.parameters.items():
+        if result.regparam and parameter.size > 2:
+            vector = result.paramUncert[result.layout.index(name)]
+            if np.linalg.norm(vector.std) > _HOPELESS * np.linalg.norm(vector.mean):
+                message = f"Much of {name} is noise. Smooth it more: try regparam='srgcv', a regparamrange, or bounds."
+                found.append(Diagnosis("undersmoothed", "doubtful", message, (name,)))
         if parameter.implicit and not parameter.frozen and not result.layout.is_free[result.layout.index(name)]:
             message = f"{name} was held at 1: it cannot be separated from the function's own amplitude."
             found.append(Diagnosis("scale_held", "note", message, (name,)))
@@ -118,8 +124,10 @@ def _diagnose_inseparable(estimates: Estimates, lost: Mask) -> Iterator[Diagnosi
     together = np.abs(correlation) > np.where(np.outer(lost[indices], lost[indices]), 1e-3, _LOCKSTEP)
     count, labels = connected_components(together, directed=False)
     for group in (np.flatnonzero(labels == label) for label in range(count)):
-        if len(group) < 2:
-            continue
+        is_lost = lost[indices[group]].any()
+        if len(group) < 2 or (layout.is_linear[indices[group]].all() and not is_lost):
+            continue  # the intervals of linear parameters hold however wide they are
+        is_bad = is_lost or np.abs(relative[indices[group]]).min() > _HOPELESS
         members = tuple(names[n] for n in group)
         combination = "a combination of them"
         if len(group) == 2:
@@ -127,10 +135,11 @@ def _diagnose_inseparable(estimates: Estimates, lost: Mask) -> Iterator[Diagnosi
             if abs(abs(slope) - 1) < 0.1:
                 combination = "their ratio" if slope > 0 else "their product"
         message = (
-            f"{', '.join(members[:-1])} and {members[-1]} cannot be separated: the data determine only {combination}. "
+            f"{', '.join(members[:-1])} and {members[-1]} cannot be separated{'' if is_bad else ' well'}: the data "
+            f"determine {'only' if is_bad else 'mainly'} {combination}. "
             "Use a model with fewer parameters, freeze one of them, or measure over a wider range."
         )
-        yield Diagnosis("inseparable", "bad", message, members)
+        yield Diagnosis("inseparable", "bad" if is_bad else "doubtful", message, members)
 
 
 def _diagnose_residuals(result: FitResult, n: int) -> Iterator[Diagnosis]:

@@ -60,12 +60,17 @@ class Estimates:
         """The `Uncertainty` of what `evaluate` gives, with its intervals kept within `lb` and `ub`."""
         return self._propagate(self._bind(model, constants), lb, ub)
 
+    def _step_scale(self) -> Array | None:
+        return None
+
     def _propagate(self, function: Callable[[Array], Any], lb: Any = None, ub: Any = None) -> Any:
         with np.errstate(all="ignore"):
             response = function(self.param.copy())
             if not (isinstance(response, list) and np.ndim(response[0])):
-                return _bounded(self.paramUncert.propagate(function), lb, ub)
-            joined = _bounded(self.paramUncert.propagate(lambda values: np.concatenate(function(values))), lb, ub)
+                return _bounded(self.paramUncert.propagate(function, self._step_scale()), lb, ub)
+            joined = _bounded(
+                self.paramUncert.propagate(lambda values: np.concatenate(function(values)), self._step_scale()), lb, ub
+            )
         ends = np.cumsum([len(part) for part in response])
         return [joined[end - len(part) : end] for part, end in zip(response, ends, strict=True)]
 

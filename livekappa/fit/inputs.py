@@ -6,18 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from livekappa.dsp import blocks
 from livekappa.errors import InputError, unknown
 from livekappa.physics.arrays import Array
 
 
 def real_array(value: Any, name: str) -> Array:
     """A copy as floats, in which the hidden entries of a masked array are NaN."""
-    try:
-        if not np.iscomplexobj(value):
-            return value.astype(float).filled(np.nan) if hasattr(value, "filled") else np.array(value, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a number or an array of numbers") from None
-    raise InputError(f"{name} is complex; fit its real and imaginary parts as two data sets")
+    return np.array(blocks.real_array(name, value), dtype=float)
 
 
 def real_vector(value: Any, name: str) -> Array:

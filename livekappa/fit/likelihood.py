@@ -13,8 +13,8 @@ from livekappa.fit.estimates import Estimates
 from livekappa.fit.inputs import real_array, whole_number
 from livekappa.fit.layout import Layout
 from livekappa.fit.model import Model, require_model
-from livekappa.fit.steps import guarded, placed
-from livekappa.fit.uncertainty import STEP, Mask, Uncertainty, covariance_from_information, jacobian
+from livekappa.fit.steps import guarded
+from livekappa.fit.uncertainty import STEP, Mask, Uncertainty, covariance_from_information, jacobian, placed
 from livekappa.physics.arrays import Array
 
 _CURVATURE_STEP = 0.01  # of a standard error: the likelihood is a parabola there, and still well above its rounding
@@ -98,6 +98,8 @@ class _Surface:
             sizes = self.widths
             if left <= 0:
                 return point, f"stopped at the limit of {max_iterations} iterations"
+            if np.abs(point).max() > 1e150:
+                break
             if attempt and gain < 1e-6 + 1e-12 * abs(cost):
                 return point, ""
         return point, "stopped while the likelihood was still rising; it may have no maximum"

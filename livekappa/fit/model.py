@@ -93,9 +93,9 @@ class Model:
                 raise unknown("constant", str(name), arguments)
         self.signature = list(arguments)
         self.constants = [name for name in arguments if name in named]
-        self.parameters = {name: Parameter(par0=par0) for name, par0 in arguments.items() if name not in named}
         self.parts = [Part(function, tuple(arguments))]
         self.gains_scale = scale
+        self.parameters = {name: Parameter(par0=par0) for name, par0 in arguments.items() if name not in named}
         refuse_hidden(self.parameters, self)
 
     def __getattr__(self, name: str) -> Parameter:
@@ -147,7 +147,9 @@ class Model:
         if len(constants) != len(self.constants):
             names = ", ".join(self.constants) or "none; name them with Model(function, constants=...)"
             raise InputError(f"{len(constants)} constant(s) were given, but the model's constants are: {names}")
-        return {name: as_argument(value) for name, value in zip(self.constants, constants, strict=True)}
+        arguments = dict(zip(self.constants, map(as_argument, constants), strict=True))
+        # Copies, since a result evaluates the model later, when the caller may have reused its buffers.
+        return {name: value.copy("K") if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
 
 
 def merge(*models: Model) -> Model:

@@ -67,6 +67,11 @@ class Noise:
         """What a residual of one standard deviation amounts to in the cost."""
         return np.ones(len(self.level)) if self.weights is None else self.weights * self.level
 
+    @cached_property
+    def plain_weights(self) -> Array:
+        """What multiplies each residual in the cost, if the noise does not depend on the model."""
+        return self.gain / self.level
+
     def sd(self, fitted: Array, spread: Array | None) -> Array:
         """The change in y that moves a point by one standard deviation."""
         return self.level if spread is None else np.hypot(self.level, spread)

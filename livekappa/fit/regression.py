@@ -50,7 +50,9 @@ def _fit(model: Model, x: Array, y: ArrayLike, options: dict[str, Any]) -> FitRe
 
 
 def _powers(degree: int, x: Array) -> Array:
-    return np.reshape(np.polynomial.polynomial.polyvander(x, degree), (*np.shape(x), degree + 1)).astype(float, copy=False)
+    return np.reshape(np.polynomial.polynomial.polyvander(x, degree), (*np.shape(x), degree + 1)).astype(
+        float, copy=False
+    )
 
 
 def _columns(basis: Basis, x: Array) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import methodcaller
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,11 @@ from livekappa.fit.layout import Layout
 from livekappa.fit.solvers import Bounds, column_norms, norm, search_weight, solve_bounded
 from livekappa.physics.arrays import Array
 
+CRITERIA = ("aic", "bic", "aicc", "cv", "gcv", "rgcv", "srgcv", "gml", "mcl", "rm", "ee", "ncp", "lr", "lc")
+
+# Towards α = 0 a criterion wanders by chance, and a dip there gives a wildly oscillating answer. So a valley at smaller
+# α must be deeper by this much, on the scale of the AIC, to be preferred.
+_CHANCE_DIP = 10.0
 _SEARCH_RANGE = np.array([1e-8, 1e3])
 _ILL_CONDITIONED = 1e3
 _SHORTEST_PROFILE = 12  # a shorter vector is more likely to hold coefficients, which must never be smoothed unasked
@@ -60,6 +65,9 @@ class _Family:
         self.modes = right[:rank].T / singular_values[:rank] @ rotation.T
         self.projections = y @ self.basis
 
+    def score(self, criterion: str, alpha: float) -> float:
+        return _Trial(self, alpha).score(criterion)
+
 
 class _Trial:
     """The solution at one α. H is the influence matrix, with eigenvalues `passed`, and B gives x = By."""
@@ -78,8 +86,12 @@ class _Trial:
         self.residuals = family.matrix @ self.x - family.y
         self.squares = self.residuals @ self.residuals
 
-    def information(self, name: str) -> float:
-        return information_criterion(name, self.points * np.log(self.squares / self.points), self.points, self.trace)
+    def score(self, criterion: str) -> float:
+        """On the scale of the AIC, whichever the criterion."""
+        if criterion in ("aic", "bic", "aicc"):
+            fit_term = self.points * np.log(self.squares / self.points)
+            return information_criterion(criterion, fit_term, self.points, self.trace)
+        return self.points * np.log(getattr(self, criterion)())
 
     def cv(self) -> float:
         return np.sum((self.residuals / (1 - self.family.basis**2 @ self.passed)) ** 2)
@@ -110,13 +122,6 @@ class _Trial:
     def ncp(self) -> float:
         cumulative = np.cumsum(np.abs(np.fft.rfft(self.residuals)[1:]) ** 2)
         return norm(cumulative / cumulative[-1] - np.arange(1, len(cumulative) + 1) / len(cumulative))
-
-
-_CRITERIA: dict[str, Callable[[_Trial], float]] = {
-    **{name: methodcaller("information", name) for name in ("aic", "bic", "aicc")},
-    **{name: methodcaller(name) for name in ("cv", "gcv", "rgcv", "srgcv", "gml", "mcl", "rm", "ee", "ncp")},
-}
-CRITERIA = (*_CRITERIA, "lr", "lc")
 
 
 def _corner_of_l_curve(family: _Family, criterion: str, low: float, high: float) -> float:
@@ -183,8 +188,8 @@ class Smoothing:
             low, high = self.search_range / weight
         if self.criterion in ("lr", "lc"):
             return weight * _corner_of_l_curve(family, self.criterion, low, high)
-        criterion = _CRITERIA[self.criterion]
-        return weight * search_weight(lambda alpha: criterion(_Trial(family, alpha)), low, high, per_decade=2)
+        score = partial(family.score, self.criterion)
+        return weight * search_weight(score, low, high, per_decade=2, precision=2e-3, tie=_CHANCE_DIP)
 
 
 def _is_ill_conditioned(matrix: Array) -> bool:

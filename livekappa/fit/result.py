@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from livekappa.fit.assessment import Assessment
+from livekappa.fit.descent import Minimum
 from livekappa.fit.diagnosis import Diagnosis, diagnose_fit
 from livekappa.fit.estimates import Estimates
-from livekappa.fit.solvers import Minimum
 from livekappa.fit.uncertainty import Uncertainty
+from livekappa.physics.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,6 +87,9 @@ class FitResult(Estimates):
         """An attribute as a list, however many data sets there are."""
         value = getattr(self, name)
         return value if self.assessment.data.count > 1 else [value]
+
+    def _step_scale(self) -> Array:
+        return self.assessment.step_scale()
 
     def _each(self, values: list[Any]) -> Any:
         return values if len(values) > 1 else values[0]

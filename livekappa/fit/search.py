@@ -10,12 +10,12 @@ import numpy as np
 
 from livekappa.errors import InputError
 from livekappa.fit.assessment import Assessment
+from livekappa.fit.descent import Minimum
 from livekappa.fit.noise import ROUNDING, SD_PER_MEDIAN_DEVIATION
 from livekappa.fit.problem import Problem
 from livekappa.fit.regularization import Smoothing
-from livekappa.fit.solvers import Minimum, column_norms, norm, search_weight
-from livekappa.fit.steps import placed
-from livekappa.fit.uncertainty import jacobian
+from livekappa.fit.solvers import column_norms, norm, search_weight
+from livekappa.fit.uncertainty import jacobian, placed
 from livekappa.physics.arrays import Array
 
 _MOST_ROUNDS = 50
@@ -38,7 +38,7 @@ class Search:
     def run(self, starts: int, rng: np.random.Generator) -> Minimum:
         problem = self.problem
         values = self.best.values
-        if not problem.is_separable or problem.penalties:
+        if not problem.is_separable or problem.penalties or not len(problem.linear):
             values = problem.first_guess(values)
         for term in problem.penalties:
             term.check(values)
@@ -126,17 +126,20 @@ class Search:
         for n, (low, _) in ranges.items():
             problem.penalty_weights[n] = low
         for _ in range(1 if len(ranges) == 1 else 4):
-            before, anchor = np.array(problem.penalty_weights), self.best.values
+            before = np.array(problem.penalty_weights)
             for n, (low, high) in ranges.items():
-                problem.penalty_weights[n] = search_weight(partial(self._score, n, anchor), low, high, per_decade=1)
-                self._descend(anchor)
-            if np.allclose(problem.penalty_weights, before, rtol=0.02, atol=0):
+                problem.penalty_weights[n] = search_weight(
+                    partial(self._score, n, self.best.values), low, high, per_decade=1, precision=0.03
+                )
+                self._descend(self.best.values)
+            if np.allclose(problem.penalty_weights, before, rtol=0.05, atol=0):
                 return
 
     def _score(self, n: int, start: Array, weight: float) -> float:
-        self.problem.penalty_weights[n] = weight
-        return Assessment(self.problem, self.problem.minimize(start).values).criterion(
-            self.problem.penalties[n].selection
+        problem = self.problem
+        problem.penalty_weights[n] = weight
+        return Assessment(problem, problem.minimize(start, roughly=True).values).criterion(
+            problem.penalties[n].selection
         )
 
     def _weight_range(self, n: int) -> tuple[float, float]:
@@ -190,5 +193,5 @@ def bootstrap_samples(assessment: Assessment, count: int, rng: np.random.Generat
         else:
             scores = np.concatenate([rng.choice(pool, len(pool)) for pool in pools])
             problem.y = fitted + noise.sd(fitted, assessment.spread) * scores
-        sample[:] = problem.minimize(assessment.values).values
+        sample[:] = problem.minimize(assessment.values, roughly=True).values
     return samples

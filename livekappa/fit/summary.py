@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -18,16 +17,11 @@ _LONGEST_LISTED = 12  # elements of a vector
 
 
 def render(estimates: Estimates, color: bool | None) -> str:
-    console = Console(width=120, force_terminal=color, highlight=False, markup=False, emoji=False)
-    if color is not None or console.legacy_windows:
-        console = Console(
-            width=120,
-            color_system="standard" if color else None,
-            no_color=False,
-            highlight=False,
-            markup=False,
-            emoji=False,
-        )
+    if color is None:
+        terminal = Console()
+        color = bool(terminal.color_system) and not (terminal.no_color or terminal.legacy_windows)
+    system: Any = "standard" if color else None
+    console = Console(width=120, color_system=system, no_color=False, highlight=False, markup=False, emoji=False)
     with console.capture() as captured:
         if isinstance(estimates, FitResult):
             console.print("Goodness-of-fit:", _goodness(estimates))
@@ -71,25 +65,23 @@ def _goodness(result: FitResult) -> Table:
 def _parameters(estimates: Estimates) -> Table:
     table = _table("Parameter", "Value", "95%-Confidence interval", "Units", "Description")
     layout, std, intervals = estimates.layout, estimates.paramUncert.std, estimates.paramUncert.ci(95)
-    unknowable = {n for d in estimates.diagnoses if d.code in ("undetermined", "inseparable") for n in d.parameters}
+    unknowable = {name for d in estimates.diagnoses if d.severity == "bad" for name in d.parameters}
     for name, parameter in layout.parameters.items():
         labels = [Text(printable(text or "")) for text in (parameter.unit, parameter.description)]
         if parameter.size > _LONGEST_LISTED:
             table.add_row(Text(printable(name)), f"{parameter.size} values", "", *labels)
             continue
         for n, index in enumerate(range(len(std))[layout.slices[name]]):
-            value, low, high = _rounded(estimates.param[index], std[index], *intervals[index])
+            value, low, high = (_rounded(number, std[index]) for number in (estimates.param[index], *intervals[index]))
             interval = "not determined" if name in unknowable else f"({low}, {high})"
             label = printable(name) + (f"[{n}]" if parameter.size > 1 else "")
             table.add_row(Text(label), value, interval if layout.is_free[index] else "(frozen)", *labels)
     return table
 
 
-def _rounded(value: float, std: float, *others: Any) -> list[str]:
+def _rounded(number: float, std: float) -> str:
     """With digits enough to show two of the error's."""
-    digits = (
-        int(np.clip(math.floor(math.log10(abs(value))) - math.floor(math.log10(std)) + 2, 3, 15))
-        if value and 0 < std < math.inf
-        else 6
-    )
-    return [f"{number:#.{digits}g}".rstrip(".") for number in (value, *others)]
+    digits = 6
+    if 0 < abs(number) < math.inf and 0 < std < math.inf:
+        digits = min(max(math.floor(math.log10(abs(number))) - math.floor(math.log10(std)) + 2, 2), 15)
+    return f"{number:#.{digits}g}".rstrip(".")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def jacobian(
     function: VectorFunction,
     point: ArrayLike,
     scale: ArrayLike | None = None,
-    bounds: tuple[Array, Array] | None = None,
+    bounds: tuple[Array, ...] | None = None,
 ) -> Array:
     """The derivatives of `function` by central differences: a row per output and a column per parameter.
 
@@ -38,22 +39,29 @@ def jacobian(
     if bounds is not None:
         below, above = np.maximum(below, bounds[0]), np.minimum(above, bounds[1])
     columns = []
-    for index, (low, here, high) in enumerate(zip(below, point, above, strict=True)):
-        at_low, at_high = _moved(function, point, index, low), _moved(function, point, index, high)
-        column = (at_high - at_low) / (high - low)
-        if not np.isfinite(column).all():
-            at_point = _moved(function, point, index, here)
+    for index, (low, here, high) in enumerate(zip(below.tolist(), point.tolist(), above.tolist(), strict=True)):
+        at_high = np.array(_moved(function, point, index, high))  # a copy, in case the function reuses its output
+        at_low = _moved(function, point, index, low)
+        column = at_high - at_low
+        column /= high - low
+        if not math.isfinite(column @ column):
             with np.errstate(all="ignore"):
+                at_low, at_point = at_low.copy(), _moved(function, point, index, here)
                 forward, backward = (at_high - at_point) / (high - here), (at_point - at_low) / (here - low)
             column = np.where(np.isfinite(column), column, np.where(np.isfinite(forward), forward, backward))
         columns.append(column)
     return np.array(columns).T
 
 
+def placed(values: Array, indices: np.ndarray | int, entries: Array | float) -> Array:
+    """A copy of `values` with some replaced."""
+    values = values.copy()
+    values[indices] = entries
+    return values
+
+
 def _moved(function: VectorFunction, point: Array, index: int, value: float) -> Array:
-    moved = point.copy()
-    moved[index] = value
-    return np.array(function(moved), dtype=float).ravel()
+    return np.asarray(function(placed(point, index, value)), dtype=float).ravel()
 
 
 def covariance_from_information(information: ArrayLike) -> tuple[Array, Mask]:
@@ -73,12 +81,23 @@ def root_from_jacobian(whitened: Array, resolution: float) -> tuple[Array, Mask]
 
     `resolution` is the relative accuracy of J: a direction that is weaker than that counts as undetermined.
     """
-    norms = np.maximum(np.linalg.norm(whitened, axis=0), _NO_INFORMATION)
-    size = len(norms)
-    triangle = np.zeros((size, size))
-    triangle[: len(whitened)] = np.linalg.qr(whitened / norms, mode="r")
-    _, singular_values, directions = np.linalg.svd(triangle)
+    triangle = triangular_factor(whitened)
+    norms = np.maximum(np.linalg.norm(triangle, axis=0), _NO_INFORMATION)
+    _, singular_values, directions = np.linalg.svd(triangle / norms)
     return _inverse_root(singular_values, directions.T, norms, resolution)
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """The square R of A = QR, with no negative number on its diagonal."""
+    gram = matrix.T @ matrix
+    with suppress(np.linalg.LinAlgError):
+        # Many times faster than QR, and good to ten digits while the columns are this far from dependent.
+        triangle: Any = np.linalg.cholesky(gram).T
+        if np.multiply.reduce(triangle.diagonal() ** 2 / gram.diagonal()) > 1e-5:
+            return triangle
+    triangle = np.zeros(gram.shape)
+    triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r")
+    return triangle * np.copysign(1, triangle.diagonal())[:, None]
 
 
 def _inverse_root(singular_values: Array, directions: Array, norms: Array, least: float) -> tuple[Array, Mask]:
@@ -135,18 +154,26 @@ class Uncertainty:
         """The uncertainty of `values`, given their derivatives with respect to this vector."""
         return Uncertainty(values, jacobian @ self._covariance @ jacobian.T, self.dof)
 
-    def propagate(self, function: VectorFunction) -> Uncertainty:
-        """The uncertainty of `function(mean)`, correlations included. Memory is linear in the output's length."""
+    def propagate(self, function: VectorFunction, scale: ArrayLike | None = None) -> Uncertainty:
+        """The uncertainty of `function(mean)`, correlations included. Memory is linear in the output's length.
+
+        `scale` is as for `jacobian`.
+        """
         scalar = np.ndim(self.mean) == 0
         of_vector = (lambda vector: function(vector[0])) if scalar else function
         point, root = np.atleast_1d(self.mean).astype(float), np.atleast_2d(self._root())
         values = np.asarray(of_vector(point.copy()), dtype=float)
-        # A step well inside the error suits a narrow peak far from zero, and a value that happens to be near zero.
-        std = np.linalg.norm(root, axis=1)
-        scale = np.clip(10 * std, 1e-2 * np.abs(point), np.where(point == 0, np.inf, 1e4 * np.abs(point)))
-        bounds = (np.minimum(self.lb, point - (std == 0) * scale), np.maximum(self.ub, point + (std == 0) * scale))
-        slopes = jacobian(of_vector, point, scale, bounds)
-        return FactoredUncertainty(values[()], (slopes @ root).reshape(*values.shape, -1), self.dof)
+        std, size = np.linalg.norm(root, axis=1), np.abs(point)
+        if scale is None:
+            # A step well inside the error suits a narrow peak far from zero, and a value that happens to be near zero.
+            scale = np.clip(10 * std, 1e-3 * size, np.where(size < 1e-9 * std, np.inf, 10 * size))
+        varies = np.flatnonzero(std > 0)
+        bounds = tuple(np.broadcast_to(bound, point.shape)[varies] for bound in (self.lb, self.ub))
+        slopes = np.zeros((values.size, 0))
+        if len(varies):
+            steps = np.broadcast_to(scale, point.shape)[varies]
+            slopes = jacobian(lambda part: of_vector(placed(point, varies, part)), point[varies], steps, bounds)
+        return FactoredUncertainty(values[()], (slopes @ root[varies]).reshape(*values.shape, root.shape[1]), self.dof)
 
     def __getitem__(self, index: Any) -> Uncertainty:
         """The uncertainty of one element, or of some."""
@@ -205,7 +232,7 @@ class SampledUncertainty(FactoredUncertainty):
         super().__init__(mean, np.moveaxis(samples - samples.mean(axis=0), 0, -1) / math.sqrt(len(samples) - 1))
         self.samples = samples
 
-    def propagate(self, function: VectorFunction) -> Uncertainty:
+    def propagate(self, function: VectorFunction, scale: ArrayLike | None = None) -> Uncertainty:
         samples = np.array([function(sample) for sample in self.samples], dtype=float)
         return SampledUncertainty(np.asarray(function(self.mean), dtype=float)[()], samples)
 
