@@ -6,7 +6,6 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -72,7 +71,7 @@ def serve(
 def _show(daemon: "Daemon", closed: threading.Event, log_results: bool) -> None:
     from livekappa.clients.terminal import show
 
-    with suppress(OSError):  # whoever read the output has gone, which is no reason to stop calibrating
+    try:
         if message := daemon.status().message:
             click.echo(f"{message} …")
         while not (daemon.chain or closed.wait(_POLL_S)):
@@ -83,6 +82,8 @@ def _show(daemon: "Daemon", closed: threading.Event, log_results: bool) -> None:
             if not daemon.error:
                 for result in daemon.drain().results.values():
                     click.echo(f"\n{result}")
+    except OSError:  # whoever read the output has gone, which is no reason to stop calibrating, or to fail at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _updates(daemon: "Daemon", closed: threading.Event) -> Iterator["Update"]:

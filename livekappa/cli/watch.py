@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import click
 import msgspec
@@ -25,25 +25,22 @@ def watch(endpoint: str, as_json: bool, duration_s: float | None) -> None:
     """Follow a daemon in the terminal, through its restarts, until Ctrl-C."""
     deadline = time.monotonic() + (duration_s or math.inf)
     with stop_signals() as stop, Subscriber(endpoint, curves=False) as subscriber:
-
-        def is_over() -> bool:
-            return bool(stop) or time.monotonic() > deadline
-
+        turns = iter(lambda: bool(stop) or time.monotonic() > deadline, True)
         if as_json:
-            _print_json(subscriber, is_over)
+            _print_json(subscriber, turns)
         else:
-            show(f"results from {endpoint}", _updates(subscriber, is_over))
+            show(f"results from {endpoint}", _updates(subscriber, turns))
 
 
-def _updates(subscriber: Subscriber, is_over: Callable[[], bool]) -> Iterator[Update]:
-    while not is_over():
+def _updates(subscriber: Subscriber, turns: Iterator[bool]) -> Iterator[Update]:
+    for _ in turns:
         time.sleep(_REFRESH_S)
         yield subscriber.drain()
 
 
-def _print_json(subscriber: Subscriber, is_over: Callable[[], bool]) -> None:
+def _print_json(subscriber: Subscriber, turns: Iterator[bool]) -> None:
     warn_at = time.monotonic() + GONE_AFTER_S
-    while not is_over():
+    for _ in turns:
         for message in subscriber.receive(_REFRESH_S):
             warn_at = time.monotonic() + GONE_AFTER_S
             if isinstance(message, Result):

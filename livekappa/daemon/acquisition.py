@@ -122,8 +122,8 @@ class Acquisition:
             self.lost_samples -= self._missing  # the clock will time the whole gap
             self._missing = None
         elif self._missing is not None and length is not None:
-            self.lost_samples += length
-            self._missing += length
+            self.lost_samples += int(length)
+            self._missing += int(length)
         self._announce("gap", why or f"{length or 'some'} samples were lost", sample=self.next_sample)
 
     def _count(self, samples: Array, first_sample: int) -> bool:

@@ -24,13 +24,11 @@ class Analysis:
 
     def __init__(self, pipeline: "Pipeline", setup: Setup, ring: Ring, acquisition: Acquisition, outlet: Outlet):
         self.channels = tuple(pipeline.channels)
-        for channel in setup.channels:
-            if channel not in self.channels:
-                raise InputError(f"[channels.{channel}]: {unknown('channel', channel, self.channels)}")
-        self.setup = setup
+        self._pipeline, self._acquisition, self._outlet = pipeline, acquisition, outlet
+        self._check(setup)
+        self.setup = self._first_setup = setup
         self.reader = ring.reader()
         self.gaps = 0  # from falling behind
-        self._pipeline, self._acquisition, self._outlet = pipeline, acquisition, outlet
         self._averaging = threading.Lock()  # held for every call on the pipeline's averaging side
         self._publishing = threading.Lock()
         self._epoch = 0  # counts commands, so that a fit that was under way during one is not published after it
@@ -70,10 +68,12 @@ class Analysis:
             except Exception as error:
                 # One odd spectrum should not end a day's acquisition and recording.
                 failures += 1
-                if failures == _MAX_FAILED_FITS or isinstance(error, InputError):
+                is_hopeless = failures >= _MAX_FAILED_FITS or isinstance(error, InputError)
+                if is_hopeless and snapshot.setup is self._first_setup:  # what a command did, another can undo
                     raise
-                where = traceback.extract_tb(error.__traceback__)[-1]
-                self._outlet.announce("error", f"a fit failed in {where.name}, line {where.lineno}: {error!r}")
+                if failures <= _MAX_FAILED_FITS:
+                    where = traceback.extract_tb(error.__traceback__)[-1]
+                    self._outlet.announce("error", f"a fit failed in {where.name}, line {where.lineno}: {error!r}")
 
     def finish(self) -> list[Result]:
         """Publish the last results, once both threads have ended."""
@@ -92,6 +92,7 @@ class Analysis:
             self._start_over()
 
     def configure(self, setup: Setup) -> None:
+        self._check(setup)
         with self._averaging:
             self._pipeline.configure(setup)
             self.setup = setup
@@ -103,6 +104,16 @@ class Analysis:
         with self._averaging:
             self._pipeline.reset()
             self._start_over(unfreeze=True)
+
+    def _check(self, setup: Setup) -> None:
+        """Refuses what is wrong only for this stream."""
+        for channel in setup.channels:
+            if channel not in self.channels:
+                raise InputError(f"[channels.{channel}]: {unknown('channel', channel, self.channels)}")
+        nyquist_hz = self._acquisition.stream.sample_rate_hz / 2
+        for channel in self.channels:
+            if (band := setup.for_channel(channel)[1].band_hz) and band[0] >= nyquist_hz:
+                raise InputError(f"band_hz = [{band[0]:g}, {band[1]:g}]: the spectrum ends at {nyquist_hz:g} Hz")
 
     def _push(self, block: Block) -> None:
         now = time.monotonic()

@@ -25,11 +25,11 @@ class Bulletin:
         self._repeat_at = 0.0
 
     def accept(self, results: Iterable[Result], acquisition: Acquisition) -> list[Result]:
-        """New fits. While frozen they are dropped."""
-        if self.frozen:
-            return []
+        """New fits. While frozen they are dropped, unless a command had just withdrawn the one to hold."""
         issued = []
         for result in results:
+            if self.frozen and result.channel in self._fits:
+                continue
             acquired_at = None if result.last_sample is None else acquisition.arrival_time(result.last_sample)
             self._fits[result.channel] = fit = _changed(result, run=self._run, acquired_at=acquired_at)
             issued.append(self._issue(fit, self._warnings(fit, acquisition)))

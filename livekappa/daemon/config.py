@@ -62,7 +62,7 @@ class BufferSettings(Settings, frozen=True, kw_only=True):
     """The `[buffer]` table."""
 
     size_mb: Annotated[
-        Annotated[float, Meta(ge=1, le=1e6)] | None, about("Size of the ring (default: ten minutes, at most 256 MB)")
+        Annotated[float, Meta(ge=1, le=1e6)] | None, about("Size of the ring (default: ten minutes, at most 200 MB)")
     ] = None
 
 

@@ -49,7 +49,7 @@ class Daemon:
         self._record_path = unused(Path(self.config.record.path)) if self.config.record.path else None
         self._starting = None if warmup.kernels_are_cached() else "compiling kernels, which happens only once"
         self._opened, self._halt, self._ended = threading.Event(), threading.Event(), threading.Event()
-        self.is_hurrying = self._is_releasing = self._closing = False
+        self.is_hurrying = self._is_compiled = self._is_releasing = self._closing = False
         self._threads: dict[str, threading.Thread] = {}
         self._context = zmq.Context()
         with ExitStack() as on_failure:
@@ -89,6 +89,8 @@ class Daemon:
         # A stage that is being driven takes a while to ramp to rest, and must not be left half-way.
         if not self.wait(timeout_s) and (self._is_releasing or getattr(self.config.source, "drive", None)):
             self._threads["acquisition"].join(_CLOSE_SOURCE_S)
+        if self.chain and self.chain.recording:
+            self.chain.recording.stop()  # a slow disk is waited for, rather than losing samples
         self._closing = True
         self._control.close()
         self.outlet.close()
@@ -150,6 +152,7 @@ class Daemon:
 
     def _acquire(self) -> None:
         warmup.compile_kernels()
+        self._is_compiled = True
         if self.is_stopping:
             return
         with closing(self._source):
@@ -183,7 +186,8 @@ class Daemon:
         self._ended.set()
 
     def _wind_down(self) -> None:
-        self._threads["acquisition"].join(_CLOSE_SOURCE_S)
+        if self._is_compiled:  # the compiler cannot be interrupted, and holds nothing that needs releasing
+            self._threads["acquisition"].join(_CLOSE_SOURCE_S)
         if not (chain := self.chain):
             return
         chain.ring.close()

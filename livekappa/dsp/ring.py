@@ -10,7 +10,7 @@ import numpy as np
 
 from livekappa.dsp.blocks import Block
 
-DEFAULT_MAX_BYTES = 256_000_000
+DEFAULT_MAX_BYTES = 200_000_000  # keeps the whole daemon under 500 MB, even on the run that compiles its kernels
 DEFAULT_SECONDS = 600
 MIN_DEFAULT_CAPACITY = 2**18
 
@@ -28,7 +28,7 @@ class _Run(NamedTuple):
 
 
 def capacity_for(channels: int, sample_rate_hz: float, size_bytes: float | None = None) -> int:
-    """How many samples a ring of this size holds. By default ten minutes, within 256 MB."""
+    """How many samples a ring of this size holds. By default ten minutes, within 200 MB."""
     if size_bytes is not None:
         return int(size_bytes // (8 * channels))
     return min(max(int(DEFAULT_SECONDS * sample_rate_hz), MIN_DEFAULT_CAPACITY), DEFAULT_MAX_BYTES // (8 * channels))

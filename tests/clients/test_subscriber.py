@@ -130,14 +130,15 @@ def test_a_slow_loop_skips_what_is_long_superseded_and_can_end_with_the_run(publ
     assert [found.seq for found in results] == [3, 4]
 
 
-def test_a_wrong_channel_and_an_absent_daemon_do_not_hang(publisher):
+def test_a_daemon_without_results_times_out(publisher):
     with pytest.raises(TimeoutError, match="no result"):
         next(subscribe(publisher.endpoint, timeout_s=0.05))
+
+
+def test_a_wrong_channel_is_named(publisher):
     publisher.publish(status(1))
     results = subscribe(publisher.endpoint, channel="X", timeout_s=60)
-    for _ in range(20):
-        time.sleep(0.02)
-        publisher.greet_subscribers()
+    greet(publisher)
     with pytest.raises(InputError, match="did you mean 'x'"):
         next(results)
 

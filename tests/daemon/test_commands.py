@@ -73,6 +73,7 @@ def test_set_takes_effect_at_once_and_auto_undoes_it(daemon, control):
         ({"bead_diameter_um": float("nan")}, "finite"),
         ({"bead_diameter": 2}, "did you mean 'bead_diameter_um'"),
         ({"band_hz": [500, 100]}, "lower frequency first"),
+        ({"band_hz": [1e5, 2e5]}, "ends at 10000 Hz"),
         ({"length_um": 100}, "only to a cantilever"),
         ({"channel": "z"}, "unknown channel 'z'"),
         ({"line_shape": "os:system"}, "only in the configuration file"),
@@ -98,6 +99,13 @@ def test_a_freeze_holds_the_values_and_what_came_meanwhile_is_never_averaged(dae
     control.resume()
     assert not latest(daemon).frozen
     assert latest(daemon, "x", is_good).first_sample > (first.last_sample + status.samples - status.backlog) / 2
+
+
+def test_a_freeze_straight_after_a_set_holds_the_new_result(daemon, control):
+    control.set(temperature_sd_c=0.5)
+    control.freeze()
+    assert latest(daemon, "x", lambda result: result.frozen).probe.temperature_sd_c == 0.5
+    control.resume()
 
 
 @pytest.mark.parametrize(

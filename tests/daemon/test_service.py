@@ -7,10 +7,11 @@ import time
 import numpy as np
 import pytest
 
-from livekappa import Control, InputError, Result, subscribe
+from livekappa import Control, InputError, Result, Trap, subscribe
 from livekappa.daemon import acquisition, bulletin
 from livekappa.daemon.config import Config
 from livekappa.daemon.service import Daemon
+from livekappa.drivers.source import Reading
 from livekappa.simulators.thermal import Simulator
 from tests.daemon.rig import PATIENCE_S, FaultySource, Listener, deviation, is_good, tables, wait_until
 
@@ -110,6 +111,23 @@ def test_a_drivers_doubt_keeps_results_from_being_good():
         listener.result(is_good)
 
 
+def test_no_segment_spans_a_gap():
+    class Jumping(FaultySource):
+        """Each stretch of 2000 samples has an offset of its own, so a segment across two would hold a huge step."""
+
+        def read(self):
+            samples = self.simulator.read(2000)
+            count = self.simulator.samples_read // 2000
+            return Reading(samples + 100 * (count % 2), lost=1) if count <= 100 else None
+
+    config = tables(fit={"segment_length": 1024, "averaging": "all"})
+    with Daemon(config, source=(source := Jumping(speed=0))) as daemon:
+        daemon.wait()
+        result = daemon.drain().results["x"]
+    assert result.fit.averages + result.fit.dropped_segments == pytest.approx(2 * 100, abs=2)
+    assert deviation(result, source.simulator.truth("x"), "corner_frequency") < 3
+
+
 def test_a_change_is_announced():
     script = [{"kind": "stiffness", "at_s": 8, "factor": 2}]
     with Daemon(tables(source={"script": script, "speed": 10})) as daemon, Listener(daemon.endpoint) as listener:
@@ -166,6 +184,17 @@ def test_one_failed_fit_is_reported_and_endless_ones_end_the_run():
         listener.event("error", "odd spectrum")
         listener.event("failure", "odd spectrum")
         assert listener.status(lambda status: status.source_state == "ended").message == "odd spectrum"
+
+
+def test_settings_that_break_the_fit_can_be_undone():
+    with Daemon(tables()) as daemon, Listener(daemon.endpoint) as listener:
+        pipeline, control = daemon.chain.analysis._pipeline, Control(daemon.control_endpoint, timeout_s=PATIENCE_S)
+        fit = pipeline.fit
+        pipeline.fit = lambda snapshot: fit(snapshot) if snapshot.setup.fit.interval_s > 0.01 else Trap(axial=3)
+        control.set(interval_s=0.01)
+        listener.event("error", "axial")
+        control.set(interval_s=None)
+        listener.result(is_good)
 
 
 @pytest.mark.parametrize(

@@ -121,5 +121,5 @@ def test_samples_cannot_be_written_twice():
 
 
 @given(st.integers(1, 64), st.floats(1, 1e10))
-def test_the_default_size_is_at_most_256_mb(channels, rate_hz):
-    assert 2**18 <= capacity_for(channels, rate_hz) <= 256e6 / 8 / channels
+def test_the_default_size_is_at_most_200_mb(channels, rate_hz):
+    assert 2**18 <= capacity_for(channels, rate_hz) <= 200e6 / 8 / channels
