@@ -1,4 +1,4 @@
-"""The body of a text table as numbers, through polars. An empty cell is null; any other non-number is NaN."""
+"""Lines of a text table as numbers, through polars. An empty cell is null; any other non-number is NaN."""
 
 import re
 from contextlib import suppress
@@ -8,13 +8,14 @@ import polars as pl
 
 from livekappa.errors import InputError
 from livekappa.formats.layout import BLANKS, CLOCK, COMMENT, MISSING, Layout
+from livekappa.physics.arrays import Array
 
 _HALF_DAY_S = 43_200.0
 _HOUR_S = 3600.0
 _FEW_CELLS = 5
 
 
-def parse_body(body: bytes | memoryview, layout: Layout, width: int, labelled_rows: bool) -> pl.DataFrame:
+def parse_piece(body: bytes, layout: Layout, width: int, labelled_rows: bool) -> pl.DataFrame:
     """One column for each of the table's that is not text, named by its index.
 
     A row that starts with text, where numbers or (with `labelled_rows`) nothing should be, is left empty.
@@ -27,11 +28,13 @@ def parse_body(body: bytes | memoryview, layout: Layout, width: int, labelled_ro
     kinds = dict(enumerate(layout.kinds))
     numeric = [index for index in range(width) if kinds.get(index) != "text"]
     frame = _parse(text, layout, width, numeric, labelled_rows)
-    if len(layout.numeric) > 1 and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+    if not any(frame[str(index)].has_nulls() for index in layout.numeric):
+        return frame
+    if len(layout.numeric) > 1 and all(series.has_nulls() for series in frame):
         # A blank line is no row of missing samples, as ",," is.
-        frame = _parse(re.sub(rb"\n[ \r]*(?=\n)", b"", text), layout, width, numeric, labelled_rows)
+        frame = _parse(re.sub(rb"\n *(?=\n)", b"", text), layout, width, numeric, labelled_rows)
     elif len(layout.numeric) == 1 and b'\n""' in text:  # how pandas writes a missing value in a single column
-        frame = _parse(re.sub(rb'\n""(?=\r?\n)', b"\nNaN", text), layout, width, numeric, labelled_rows)
+        frame = _parse(re.sub(rb'\n""(?=\n)', b"\nNaN", text), layout, width, numeric, labelled_rows)
     if separator == BLANKS and len(layout.numeric) > 1:
         # Between blanks an empty cell moves the rest to the left, so that none of the row's can be trusted.
         is_short = pl.col(str(layout.numeric[-1])).is_null() & pl.col(str(layout.numeric[0])).is_not_null()
@@ -53,9 +56,9 @@ def _parse(text: bytes, layout: Layout, width: int, numeric: list[int], labelled
                 schema=schema,
                 decimal_comma=layout.decimal_comma,
                 truncate_ragged_lines=True,
-            ).select(names)
+            )[names]
     cells = _strings(text, layout.separator).select(
-        pl.all().str.replace(r"\s#\s.*", "").str.strip_chars(" \t\r\"'\xa0").replace("", None)
+        pl.all().str.replace(r"\s#\s.*", "").str.strip_chars(" \t\"'\xa0").replace("", None)
     )
     first = pl.col("0")
     is_comment = first.str.contains(COMMENT) & ~first.str.contains(MISSING)
@@ -93,7 +96,7 @@ def _numbers(cells: pl.Series, layout: Layout) -> pl.Series:
     has_points = layout.decimal_comma and cells.str.contains(".", literal=True).any()
     if has_points or cells.filter(numbers.is_null()).str.contains(r"\d").any():
         numbers = _respelled(cells, layout.decimal_comma).cast(pl.Float64, strict=False)
-    return numbers.zip_with(numbers.is_not_null() | cells.is_null(), pl.Series([np.nan])).alias(cells.name)
+    return _nan_unless_empty(numbers, cells)
 
 
 def _respelled(cells: pl.Series, decimal_comma: bool) -> pl.Series:
@@ -111,17 +114,24 @@ def _respelled(cells: pl.Series, decimal_comma: bool) -> pl.Series:
 
 
 def _seconds(cells: pl.Series) -> pl.Series:
-    """Times of day as seconds. The date is not read, since its order is ambiguous; the clock's wrapping is undone."""
+    """Times of day as seconds. The date is not read, since its order is ambiguous."""
     parts = cells.str.extract_groups(CLOCK).struct.unnest()
     hours, minutes, seconds = (part.str.replace(",", ".", literal=True).cast(pl.Float64) for part in parts)
-    stamps = (hours.fill_null(0) * _HOUR_S + minutes * 60 + seconds).to_numpy(writable=True)
-    known = np.isfinite(stamps)
-    stamps[known] = np.unwrap(stamps[known], period=_HALF_DAY_S if hours.count() else _HOUR_S)
-    numbers = pl.Series(cells.name, stamps)
-    return numbers.set(cells.is_null(), None)
+    return _nan_unless_empty(hours.fill_null(0) * _HOUR_S + minutes * 60 + seconds, cells)
 
 
-def _single_spaced(body: bytes | memoryview) -> bytes:
+def _nan_unless_empty(numbers: pl.Series, cells: pl.Series) -> pl.Series:
+    return numbers.zip_with(numbers.is_not_null() | cells.is_null(), pl.Series([np.nan])).alias(cells.name)
+
+
+def unwrapped(seconds: Array) -> Array:
+    """Times of day that run on past noon and midnight, or past the hour if they show only minutes and seconds."""
+    stamps, known = seconds.copy(), np.isfinite(seconds)
+    stamps[known] = np.unwrap(stamps[known], period=_HALF_DAY_S if np.nanmax(stamps) > _HOUR_S else _HOUR_S)
+    return stamps
+
+
+def _single_spaced(body: bytes) -> bytes:
     """Lines with exactly one space between cells."""
     codes = np.frombuffer(body, np.uint8)
     codes = np.where(codes == ord("\t"), np.uint8(ord(" ")), codes)

@@ -1,5 +1,6 @@
 """Excel workbooks. Each sheet is read as a text table, so that titles, units and gaps mean the same in both."""
 
+import io
 import zipfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -33,7 +34,7 @@ def load(path: Path, handles: ExitStack) -> Sheet:
             page.reset_dimensions()  # some programs state them wrongly
             lines = ["\t".join(map(_text, row[: MAX_COLUMNS + 1])) for row in page.iter_rows(values_only=True)]
             try:
-                table = parse_table("\n".join([*lines, ""]).encode())
+                table = parse_table(io.StringIO("\n".join([*lines, ""])))
             except NoTable:
                 table = Sheet([])
             if not table.columns:

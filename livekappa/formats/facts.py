@@ -32,13 +32,14 @@ class Fact(NamedTuple):
         return self.number * self.unit.scale if self.unit.base == base else None
 
 
-_QUANTITY = re.compile(r"([-+]?(?:\d+[.,' ]?)*\d(?:e[-+]?\d+)?|[-+]?[.,]\d+)\.?\s*(.*)", re.IGNORECASE)
+_QUANTITY = re.compile(r"([-+]?(?:\d+[.,' ]?)*\d(?:e[-+]?\d+)?|[-+]?[.,]\d+)\.?\s*(.*)", re.I | re.S)
 _RATE = re.compile(
-    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|\w*sampled(at)?|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)"
+    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|\w*(sampled|recorded|acquired)at|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)"
 )
+_THOUSANDS = re.compile(r"\s*[1-9]\d{0,2},\d{3}(?![\d.,eE])")
 _INTERVAL = re.compile(r"dt|delta[tx]|(wf|x|time)?increment|sampl(e|ing)(interval|period)|t(ime)?(step|interval)")
 _AVERAGES = re.compile(r"\w*(averages|avgs|navg|numavg|averagecount|nblocks|numblocks|numberofblocks|pointsperblock)")
-_UNIT = re.compile(r"(y|signal|vertical)?units?(string|label)?|niunitdescription")
+_UNIT = re.compile(r"(y|signal|vertical|time|frequency)?units?(string|label)?|niunitdescription")
 
 
 def parse_facts(facts: Facts) -> list[Fact]:
@@ -46,19 +47,24 @@ def parse_facts(facts: Facts) -> list[Fact]:
     lowered = {key.lower(): value for key, value in facts.items()}
     parsed = []
     for key, value in facts.items():
-        if key.lower().startswith("units.") or len(key) > 200:
+        if len(key) > 200:
             continue
         path, unit = split_label(key)
         scope, _, name = (path or key).rpartition(".")
         number, stated = _quantity(value)
         unit = stated or (unit if path else None) or parse_unit(str(lowered.get(f"units.{key.lower()}", "")))
-        parsed.append(Fact(squashed(scope), squashed(name), number, unit, value if isinstance(value, str) else ""))
+        text = value if isinstance(value, str) else ""
+        if _RATE.fullmatch(squashed(name)) and unit in (None, Unit("Hz")) and _THOUSANDS.match(text):
+            number *= 1000  # 78,125 Hz; in any other value such a comma is a decimal mark
+        parsed.append(Fact(squashed(scope), squashed(name), number, unit, text))
     return parsed
 
 
 def sample_rates(facts: Sequence[Fact]) -> list[float]:
     """Every different sample rate that is stated, lowest first. Intervals count only where there is no rate."""
-    rates = {fact.si("Hz", unitless=True) for fact in facts if _RATE.fullmatch(fact.name)} - {None}
+    rates = {fact.si("Hz", unitless=not fact.name.endswith("at")) for fact in facts if _RATE.fullmatch(fact.name)} - {
+        None
+    }
     intervals = {fact.si("s", unitless=True) for fact in facts if _INTERVAL.fullmatch(fact.name)}
     # An interval may have been stored in single precision.
     rates = rates or {roundest_rate(interval, 1e-7) for interval in intervals if interval}
@@ -80,8 +86,16 @@ def averages(facts: Sequence[Fact]) -> float | None:
     return counts.pop() if len(counts) == 1 else None
 
 
-def stated_unit(facts: Sequence[Fact]) -> str:
-    return next((fact.text for fact in facts if _UNIT.fullmatch(fact.name) and fact.text), "")
+def stated_unit(facts: Sequence[Fact], column: str, is_axis: bool) -> Unit | None:
+    """A column's unit, from a fact such as "x_unit" or "units.x", or else from a general one that suits it."""
+    column = squashed(column)
+    own = {column + "unit", column + "units", "units" + column} if column else set()
+    for fact in sorted(facts, key=lambda fact: fact.scope + fact.name not in own):
+        is_own = fact.scope + fact.name in own
+        unit = parse_unit(fact.text) if is_own or _UNIT.fullmatch(fact.scope + fact.name) else None
+        if unit and (is_own or is_axis == (unit.base in ("s", "Hz"))):
+            return unit
+    return None
 
 
 def is_setting(label: str) -> bool:
@@ -121,14 +135,16 @@ def _quantity(value: Any) -> tuple[float, Unit | None]:
         return math.nan, None
     digits = re.sub(r"[' ]", "", match[1])
     # What follows the unit is a remark: "10° + 0.0 °", "25 C (room)".
-    unit = parse_unit(match[2]) or parse_unit(re.split(r"\s|[,;]", match[2])[0])
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", digits) and (unit is None or unit == Unit("Hz")):
-        digits = digits.replace(",", "")  # 78,125 Hz
-    elif "," in digits:
-        digits = digits.replace(".", "").replace(",", ".")
-    if (match[2] and unit is None) or digits.count(".") > 1:
+    rest = match[2].lstrip("# ")
+    unit = parse_unit(rest) or parse_unit(re.split(r"[\s,;]", rest)[0])
+    if rest and unit is None and not match[2].startswith("#"):
         return math.nan, None
-    return float(digits), unit
+    # The last mark is the decimal one, unless it repeats.
+    marks = re.findall(r"[.,]", digits)
+    grouping = len(marks) if len(marks) > 1 and len(set(marks)) == 1 else len(marks) - 1
+    if grouping > 0 and not re.fullmatch(r"\d{1,3}([.,]\d{3})+([.,]\d+)?", digits):
+        return math.nan, None
+    return float((re.sub(r"[.,]", "", digits, count=grouping) if grouping > 0 else digits).replace(",", ".")), unit
 
 
 def _tidy(value: Any) -> Any:

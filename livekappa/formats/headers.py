@@ -14,6 +14,9 @@ from livekappa.formats.units import parse_unit, split_label
 
 _MARKER = re.compile(r"^\s*(#+|%+|//+|!+|;+(?=\s))\s*")
 _LIST_KEY = re.compile(r"(?i)(channels|columns|column names|fields|names|labels|units)\s*[:=]\s*")
+_NUMBERED = re.compile(r"(?i)col(?:umn)?\.? ?(\d{1,4})\s*[:=]\s*(.+)")
+_THREE_DECIMALS = re.compile(r"\d{1,3}[.,]\d{3}(?![\d.,])")
+_OTHER_MARK = str.maketrans(".,", ",.")
 _LABEL_LINES = 30  # how far above the data the labels can be
 _LONGEST_LINE = 20_000
 _MAX_NESTING = 16
@@ -40,7 +43,7 @@ def _leaves(tree: Any, path: str, levels: int) -> Iterator[tuple[str, Any]]:
             yield from _leaves(value, f"{path}.{key}" if path else key, levels - 1)
 
 
-def line_facts(lines: Sequence[str], separator: str) -> Facts:
+def line_facts(lines: Sequence[str], separator: str, decimal_comma: bool = False) -> Facts:
     """Facts written as `key: value`, `key = value`, `key value`, in neighbouring cells, or as a row above a row."""
     texts = [_MARKER.sub("", line[:1000].strip().lstrip('"')).rstrip(' \t,;|"') for line in lines]
     pairs = [pair for text in texts for pair in _pairs(text, separator)]
@@ -49,6 +52,8 @@ def line_facts(lines: Sequence[str], separator: str) -> Facts:
         if len(names) == len(values) > 1 and kind_of(values[0]) == "number" and kind_of(names[0]) == "text":
             pairs += zip(names, values, strict=True)
     facts: Facts = {}
+    if decimal_comma:  # then "78,125 Hz" and "78.125 Hz" can each be read both ways
+        pairs += [(key, value.translate(_OTHER_MARK)) for key, value in pairs if _THREE_DECIMALS.match(value)]
     for key, value in pairs:
         # A repeated key is kept once more, so that a contradiction shows.
         facts[key + " " if facts.get(key, value) != value else key] = value
@@ -74,6 +79,9 @@ def _pairs(text: str, separator: str) -> Iterator[tuple[str, str]]:
 
 def find_labels(lines: Sequence[str], layout: Layout, is_indexed: bool) -> tuple[list[str], list[str]]:
     """The label and the unit of each column, from the likeliest of the header's last lines. Either may be empty."""
+    listed = {int(match[1]): match[2] for line in lines if (match := _NUMBERED.fullmatch(_MARKER.sub("", line)))}
+    if len(listed) == len(layout.kinds):
+        return [label for _, label in sorted(listed.items())], []
     names: list[tuple[tuple[bool, bool, int], list[str]]] = []
     units: list[str] = []
     for number, line in enumerate([line for line in lines if re.search(r"\w", line)][-_LABEL_LINES:]):
@@ -94,7 +102,8 @@ def find_labels(lines: Sequence[str], layout: Layout, is_indexed: bool) -> tuple
             continue
         known = [split_label(cell)[1] or axis_named(cell) for cell in own]
         are_units = [bool(parse_unit(cell) or re.fullmatch(r"[(\[].*[)\]]|-|(?i:sequence)", cell)) for cell in own]
-        if (key and key[1].lower() == "units") or (names and all(are_units)):
+        is_below_axis = names and are_units[0] and axis_named(names[-1][1][layout.numeric[0]])
+        if (key and key[1].lower() == "units") or (names and all(are_units)) or is_below_axis:
             units = cells
         else:
             names.append(((bool(key) or any(known), not is_comment(line), number), cells))
@@ -118,7 +127,7 @@ def _aligned(text: str, layout: Layout, is_indexed: bool) -> list[str]:
         return own
     # A unit in brackets belongs to the word before it, unless the line has nothing but units.
     words = re.findall(r"'[^']*'|\"[^\"]*\"|^[(\[]\S*|[^\s(\[]\S*(?:\s+(?:\([^)]*\)+|\[[^\]]*\]|/\s+\S+))?|\S+", text)
-    for cells in (own, *(re.split(mark, text) for mark in (r"\t", r"[,;]", r"\s{2,}")), words):
+    for cells in (own, *(re.split(mark, text) for mark in (r"\t", r"[,;]", r"\s{2,}", r"(?<=[)\]])\s+")), words):
         labels = [label for cell in cells if (label := cell.strip(" \t'\""))]
         for places in (range(width), numeric, numeric[1:] if is_indexed else ()):  # R gives row numbers no label
             if labels and len(labels) == len(places):

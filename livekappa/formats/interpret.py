@@ -33,8 +33,8 @@ class NoSampleRate(InputError):
 def interpret(sheet: Sheet, wanted: Sequence[str], given: FileSettings) -> Samples | Spectra:
     if not sheet.columns:
         raise InputError(" ".join([f"it holds no column of at least {MIN_ROWS} numbers.", *sheet.notes]).rstrip("."))
-    selection = select(sheet.columns, wanted)
     header = facts.parse_facts(sheet.facts)
+    selection = select(sheet.columns, header, wanted)
     notes = sheet.notes + selection.notes
     if (
         selection.axis is None
@@ -74,10 +74,9 @@ def _content(selection: Selection) -> str:
     raise InputError("its labels do not say whether it holds samples or a spectrum; give --content")
 
 
-def _signal_unit(field: Field, header: list[Fact], given: FileSettings, notes: list[str]) -> Unit:
-    """The user's unit, else the column's, else the file's. Volts stand in for an arbitrary or missing one."""
-    own = field.unit or (None if field.unit_text else parse_unit(facts.stated_unit(header)))
-    unit = own if own and own.base in (*SIGNAL_UNITS, ARBITRARY) else None
+def _signal_unit(field: Field, given: FileSettings, notes: list[str]) -> Unit:
+    """The user's unit, else the file's. Volts stand in for an arbitrary or missing one."""
+    unit = field.unit if field.unit and field.unit.base in (*SIGNAL_UNITS, ARBITRARY) else None
     if stated := parse_unit(given.signal_unit or ""):
         is_density = unit and unit.form in ("power", "amplitude", "decibel")
         unit = stated._replace(form=unit.form) if unit and is_density and stated.form == "plain" else stated
@@ -91,7 +90,7 @@ def _signal_unit(field: Field, header: list[Fact], given: FileSettings, notes: l
 
 def _samples(selection: Selection, header: list[Fact], given: FileSettings, notes: list[str]) -> Samples:
     axis, length = selection.axis, selection.length
-    units = [_signal_unit(field, header, given, notes) for field in selection.signals]
+    units = [_signal_unit(field, given, notes) for field in selection.signals]
     if any(unit.form != "plain" for unit in units):
         raise InputError("it is read as samples, but its unit is that of a spectrum; check --content and --signal-unit")
     stated = selection.signals[0].rates or facts.sample_rates(header)
@@ -130,7 +129,9 @@ def _sample_rate(
     axis: Field | None, timing: Timing | None, stated: list[float], given: FileSettings, notes: list[str]
 ) -> tuple[float, str]:
     """The rate, and where it comes from."""
-    unit_s = _time_unit_s(axis, timing, given) if axis and timing else None
+    unit_s = _stated_unit_s(axis, given) if axis else None
+    if axis and timing and not (unit_s or stated or given.sample_rate_hz):
+        unit_s = _evident_unit_s(axis, timing, notes)
     if axis and timing and unit_s:
         rate, origin = roundest_rate(timing.interval * unit_s, timing.tolerance), f"the stamps in {axis.title!r}"
         # The header has the exact figure if it agrees. Where it does not, it is usually a rounded or a nominal one.
@@ -159,17 +160,22 @@ def _sample_rate(
     raise NoSampleRate("it has no time column, and states no exact sample rate; give --sample-rate-hz")
 
 
-def _time_unit_s(axis: Field, timing: Timing, given: FileSettings) -> float | None:
+def _stated_unit_s(axis: Field, given: FileSettings) -> float | None:
+    unit = parse_unit(given.time_unit or "") or axis.unit
+    return unit.scale if unit and unit.base == "s" and axis.role != "index" else None
+
+
+def _evident_unit_s(axis: Field, timing: Timing, notes: list[str]) -> float | None:
+    """The unit of stamps that have none, if only one makes sense."""
     if axis.role in ("index", "frequency"):
         return None
-    unit = parse_unit(given.time_unit or "") or axis.unit
-    if unit and unit.base == "s":
-        return unit.scale
-    for unit_s in (1.0, 1e-3, 1e-6, 1e-9):
-        if axis.role == "time" and _UNIX_TIMES_S[0] < axis.head[0] * unit_s < _UNIX_TIMES_S[1]:
-            # A board's microsecond counter passes through these values too, but in whole and larger steps.
-            return unit_s if timing.interval * unit_s < 0.5 else None
-    return 1.0 if 1 / timing.interval > _SURELY_SECONDS_HZ * 1.001 else None
+    for name, unit_s in {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}.items():
+        # A board's microsecond counter passes through Unix times too, but in steps that would be many seconds.
+        is_unix = _UNIX_TIMES_S[0] < axis.head[0] * unit_s < _UNIX_TIMES_S[1] and timing.interval * unit_s < 0.5
+        if is_unix or (unit_s == 1 and 1 / timing.interval > _SURELY_SECONDS_HZ * 1.001):
+            notes.append(f"The time stamps have no unit and are taken to be in {name}; --time-unit gives another.")
+            return unit_s
+    return None
 
 
 def _spectra(
@@ -182,8 +188,10 @@ def _spectra(
         raise InputError("its frequencies are in rad/s, which leaves open what the density is per; save it in hertz")
     if length > MAX_SPECTRUM_ROWS:
         raise InputError(f"a spectrum can have at most {MAX_SPECTRUM_ROWS} rows")
+    if axis.unit is None:
+        notes.append("The frequencies have no unit and are taken to be in hertz.")
     frequency_hz = axis.column.read(0, length) * (axis.unit.scale if axis.unit and axis.unit.base == "Hz" else 1.0)
-    units = [_signal_unit(field, header, given, notes) for field in selection.signals]
+    units = [_signal_unit(field, given, notes) for field in selection.signals]
     psd = np.array(
         [_power(field, unit, length, given, notes) for field, unit in zip(selection.signals, units, strict=True)]
     )

@@ -10,6 +10,7 @@ from typing import Literal
 from livekappa.errors import InputError
 from livekappa.formats.columns import MIN_ROWS, require_few_columns
 from livekappa.formats.units import parse_unit
+from livekappa.settings import MAX_CHANNELS
 
 # Both Python and polars use these patterns.
 COMMENT = r"^\s*(#|%|//|!|\*|;\s*[^\d\s;.,+-])"
@@ -63,10 +64,10 @@ def is_comment(line: str) -> bool:
 
 def find_layout(lines: Sequence[str], earliest: int = 0) -> Layout:
     """`lines` are the start of the text, and the data begin no sooner than line `earliest`."""
-    filled = [line for line in lines[earliest:] if re.search(r"\d", line) and not is_comment(line)]
-    # The second half is past any header, and a sample spread over it is not swayed by a footer.
-    later = filled[len(filled) // 2 :]
-    sample = [line.partition(" #")[0] for line in later[:: max(len(later) // _SAMPLE_LINES, 1)]]
+    # An odd stride cannot meet only the blank lines of a double-spaced file.
+    spread = lines[earliest :: len(lines) // (2 * _SAMPLE_LINES) | 1]
+    filled = [line.partition(" #")[0] for line in spread if re.search(r"\d", line) and not is_comment(line)]
+    sample = filled[len(filled) // 2 :]  # past any header
     if not sample:
         raise NoTable("it holds no rows of numbers")
     require_few_columns(len(re.findall(r"[^\s,;|]+", sample[0])) // 2)
@@ -85,6 +86,26 @@ def find_layout(lines: Sequence[str], earliest: int = 0) -> Layout:
     if len(lines) - first_line < MIN_ROWS:
         raise NoTable(f"it holds fewer than {MIN_ROWS} rows of numbers; is it truncated?")
     return Layout(separator, kinds, marks.count(",") > marks.count("."), first_line)
+
+
+def runs_across(head: str) -> bool:
+    """Whether each signal is one long line, as LabVIEW and MATLAB write a vector."""
+    lines = head.split("\n", 2 * MAX_CHANNELS)
+    return len(lines) <= 2 * MAX_CHANNELS and max(map(_cell_count, lines)) > 4 * MAX_CHANNELS
+
+
+def transposed(text: str) -> str:
+    """A table that runs across, turned to run down. Short lines stay as its header."""
+    lines = text.split("\n")
+    long = [line for line in lines if _cell_count(line) > 4 * MAX_CHANNELS]
+    require_few_columns(len(long))
+    separator = _separator([line[:2000] for line in long])
+    rows = zip_longest(*(line.split(None if separator == BLANKS else separator) for line in long), fillvalue="")
+    return "\n".join([*(line for line in lines if line not in long), *map("\t".join, rows), ""])
+
+
+def _cell_count(line: str) -> int:
+    return len(re.findall(r"\d[\s,;|]+[-+]?\d", line[:20_000]))
 
 
 def _separator(sample: list[str]) -> str:

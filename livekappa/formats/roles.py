@@ -12,7 +12,8 @@ import numpy as np
 from livekappa.errors import InputError, unknown
 from livekappa.formats import facts
 from livekappa.formats.columns import Column, is_monotonic
-from livekappa.formats.units import ARBITRARY, SIGNAL_UNITS, parse_unit, split_label, squashed
+from livekappa.formats.facts import Fact
+from livekappa.formats.units import ARBITRARY, SIGNAL_UNITS, Unit, parse_unit, split_label, squashed
 from livekappa.physics.arrays import Array
 from livekappa.settings import MAX_CHANNELS
 
@@ -38,14 +39,18 @@ class Field:
 
     column: Column
     number: int  # its place in the file, from 1
+    header: Sequence[Fact] = ()
 
     def __post_init__(self) -> None:
         self.facts = facts.parse_facts(self.column.facts)
-        self.name, self.unit = split_label(self.column.label)
-        self.unit_text = self.column.unit or facts.stated_unit(self.facts)
-        self.unit = parse_unit(self.unit_text) or self.unit
+        self.name, self._labelled_unit = split_label(self.column.label)
         self.rates = facts.sample_rates(self.facts)
         self.length = len(self.column.values)
+
+    @cached_property
+    def unit(self) -> Unit | None:
+        labelled = parse_unit(self.column.unit) or self._labelled_unit
+        return labelled or facts.stated_unit([*self.facts, *self.header], self.name, self.is_monotonic)
 
     @cached_property
     def head(self) -> Array:
@@ -102,9 +107,9 @@ def axis_named(label: str) -> Role | None:
     return next((role for role, pattern in _NAMES.items() if pattern.fullmatch(name)), None)
 
 
-def select(columns: Sequence[Column], wanted: Sequence[str]) -> Selection:
+def select(columns: Sequence[Column], header: Sequence[Fact], wanted: Sequence[str]) -> Selection:
     """The signals to calibrate: those in `wanted`, or else all that were sampled like the longest."""
-    fields = [Field(column, number) for number, column in enumerate(columns, 1)]
+    fields = [Field(column, number, header) for number, column in enumerate(columns, 1)]
     names = _unique_names(fields)
     if wanted and not any(field.name for field in fields if field.role == "signal") and not _are_numbers(wanted):
         return _name_signals(fields, wanted)
@@ -132,7 +137,7 @@ def select(columns: Sequence[Column], wanted: Sequence[str]) -> Selection:
 
 def _name_signals(fields: list[Field], names: Sequence[str]) -> Selection:
     """A file without names takes the user's, one for each signal."""
-    selection = select([field.column for field in fields], ())
+    selection = select([field.column for field in fields], fields[0].header, ())
     if len(set(names)) != len(names) or len(names) != len(selection.signals):
         raise InputError(
             f"its columns have no names, and it has {len(selection.signals)} signal(s), but the names given are "
@@ -201,7 +206,8 @@ def _axis_of(signal: Field, axes: list[Field]) -> Field | None:
 
 def _foreign(axis: Field, signal: Field) -> bool:
     """A ramp that follows the signals, such as a stage's position, is no axis unless its label says so."""
-    return axis.role == "axis" and axis.number > signal.number and squashed(axis.name) not in ("x", "xvalue")
+    is_named = squashed(axis.name) in ("x", "xvalue", squashed(signal.name) + "x")
+    return axis.role == "axis" and axis.number > signal.number and not is_named
 
 
 def _sampled_alike(field: Field, leader: Field, axes: list[Field]) -> bool:

@@ -1,51 +1,63 @@
 """Text tables: CSV, TSV, spaced text, LabVIEW's .lvm and JPK's .tnd."""
 
+import io
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import polars as pl
 
 from livekappa.errors import InputError
 from livekappa.formats import headers
-from livekappa.formats.cells import parse_body
+from livekappa.formats.cells import parse_piece, unwrapped
 from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Sheet, is_monotonic, require_few_columns
 from livekappa.formats.facts import is_setting
-from livekappa.formats.layout import Layout, find_layout, kind_of, split
+from livekappa.formats.layout import Layout, find_layout, kind_of, runs_across, split, transposed
 from livekappa.physics.arrays import Array
 
-MAX_TEXT_BYTES = 2 * 10**9
-HEAD_BYTES = 2**20  # the header must end within the first half of this
+MAX_TEXT_BYTES = 4 * 10**9
+MAX_ACROSS_BYTES = 10**8
+HEAD_CHARACTERS = 2**18  # the layout is judged from these, and the header must end within the first half
+_PIECE_CHARACTERS = 2**22
+_PIECES_AT_ONCE = 2
 _SIDE_LINES = 32  # how far down settings can stand beside the data
 
 
 def load(path: Path, handles: ExitStack) -> Sheet:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"a text file can have at most {MAX_TEXT_BYTES / 1e9:g} GB; save it as .npy, HDF5 or TDMS")
-    data = path.read_bytes()
-    if not data.isascii():
-        from charset_normalizer import from_bytes
+    with path.open("rb") as stream:
+        start = stream.read(2**16).rstrip(bytes(range(128, 256)))  # not to end within a character
+    with path.open(encoding=_encoding(start), errors="replace") as text:
+        is_across = runs_across(text.read(HEAD_CHARACTERS))
+        text.seek(0)
+        if is_across and path.stat().st_size > MAX_ACROSS_BYTES:
+            raise InputError(f"a table that runs across its rows can have at most {MAX_ACROSS_BYTES / 1e6:g} MB")
+        return parse_table(io.StringIO(transposed(text.read())) if is_across else text)
 
-        readings = from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
-        data = str(min(readings, key=lambda reading: reading.encoding == "cp1252", default="\0")).encode()
-    if b"\0" in data[:4096]:
+
+def _encoding(start: bytes) -> str:
+    if start.isascii():
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    readings = from_bytes(start, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    return max((reading.encoding for reading in readings), key=lambda name: name != "cp1252", default="utf-8")
+
+
+def parse_table(text: TextIO) -> Sheet:
+    """The columns and facts of a table. Only its numbers stay in memory."""
+    head = _piece(text, HEAD_CHARACTERS).removeprefix("\ufeff").replace("\xa0", " ")
+    if head.count("\0", 0, 4096) > 8:
         raise InputError(
             "its format is not known; the formats are text tables, .xlsx, .npy, .npz, .mat, .tdms, .wav, .h5 and .nid"
         )
-    return parse_table(data)
-
-
-def parse_table(data: bytes) -> Sheet:
-    """The columns and facts of a table in UTF-8."""
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    data = data.rstrip(b"\0\x1a") if data[-1:] in b"\0\x1a" else data  # left by a crash, or by DOS
-    if re.search(rb"\r[^\n]", data[:HEAD_BYTES] + data[-1000:].lstrip(b"\r")):
-        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    raw_lines = data[:HEAD_BYTES].split(b"\n")
-    if len(data) > HEAD_BYTES and len(raw_lines := raw_lines[:-1]) < MIN_ROWS:
-        raise InputError("its lines are too long for a table; samples must run down the rows")
-    lines = [line.decode().rstrip("\r").replace("\xa0", " ") for line in raw_lines]
+    lines = head.split("\n")
     facts, json_lines = headers.json_facts(lines)
     layout = find_layout(lines, json_lines.stop)
     header = [line for number, line in enumerate(lines[: layout.first_line]) if number not in json_lines]
@@ -55,17 +67,20 @@ def parse_table(data: bytes) -> Sheet:
     width = max(len(layout.kinds), len(labels))
     require_few_columns(width)
     beside = ["\t".join(_beside(row, layout)) for row in first_rows]
-    sheet = Sheet([], headers.line_facts(header, layout.separator) | headers.line_facts(beside, "\t") | facts)
+    sheet = Sheet(
+        [],
+        headers.line_facts(header, layout.separator, layout.decimal_comma) | headers.line_facts(beside, "\t") | facts,
+    )
 
     is_labview = any("***end_of_header***" in line.lower() for line in header)
-    body = memoryview(data)[sum(map(len, raw_lines[: layout.first_line])) + layout.first_line :]
-    frame = parse_body(body, layout, width, labelled_rows=is_labview)
-    columns = _data_rows(frame, layout, is_cut=not data.endswith(b"\n"), notes=sheet.notes)
+    parse = partial(parse_piece, layout=layout, width=width, labelled_rows=is_labview)
+    frame, is_cut = _parse_body("\n".join(lines[layout.first_line :]), text, parse)
+    columns = _data_rows(frame, layout, is_cut, sheet.notes)
     placed = {}
     for index, values in columns.items():
         label, unit = (cells[index] if index < len(cells) else "" for cells in (labels, units))
         if layout.kinds[index : index + 1] == ("clock",):
-            label, unit = "time", "s"
+            label, unit, values = "time", "s", unwrapped(values)
         placed[index] = Column(label, values, unit)
     sheet.columns = _without_settings(list(placed.values()), sheet)
     if is_labview:
@@ -75,6 +90,26 @@ def parse_table(data: bytes) -> Sheet:
     return sheet
 
 
+def _parse_body(piece: str, text: TextIO, parse: Callable[[bytes], pl.DataFrame]) -> tuple[pl.DataFrame, bool]:
+    """`piece` and the rest of the text, and whether its last line has no end. Reading and parsing overlap."""
+    parsed = []
+    with ThreadPoolExecutor(_PIECES_AT_ONCE) as pool:
+        while piece:
+            parsed.append(pool.submit(parse, piece.encode()))
+            is_cut, piece = not piece.endswith("\n"), _piece(text, _PIECE_CHARACTERS)
+            if len(parsed) > _PIECES_AT_ONCE:
+                parsed[-1 - _PIECES_AT_ONCE].result()
+    return pl.concat([future.result() for future in parsed], rechunk=False), is_cut
+
+
+def _piece(text: TextIO, size: int) -> str:
+    """The next whole lines, without the zeros that a crash leaves at the end, or the mark that DOS does."""
+    piece, rest = text.read(size), text.readline(HEAD_CHARACTERS)
+    if len(rest.rstrip("\0")) == HEAD_CHARACTERS:
+        raise InputError("its lines are too long for a table; samples must run down the rows")
+    return (piece + rest).rstrip("\0\x1a")
+
+
 def _beside(row: list[str], layout: Layout) -> list[str]:
     cells = [cell for index, cell in enumerate(row) if cell and index not in layout.numeric]
     return cells if cells and kind_of(cells[0]) == "text" else []
@@ -82,14 +117,13 @@ def _beside(row: list[str], layout: Layout) -> list[str]:
 
 def _data_rows(frame: pl.DataFrame, layout: Layout, is_cut: bool, notes: list[str]) -> dict[int, Array]:
     """Each column's numbers, without the rows that are only decoration. Whatever may be a lost sample stays, as NaN."""
-    main = frame.select(map(str, layout.numeric))
-    is_empty = main.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
     columns = {int(series.name): series.to_numpy() for series in frame}
     has_number = np.logical_or.reduce([np.isfinite(columns[index]) for index in layout.numeric])
     keep = np.zeros(len(frame), bool)
     stop = len(frame) - int(has_number[::-1].argmax())
     keep[int(has_number.argmax()) : stop] = True
-    if not has_number[keep].all():
+    if (keep & ~has_number).any():
+        is_empty = frame.select(pl.all_horizontal(pl.col(*map(str, layout.numeric)).is_null())).to_series().to_numpy()
         if any(is_monotonic(columns[index][: 2**16]) for index in layout.numeric):
             keep &= has_number  # the axis shows whether anything is missing
         elif _is_spacing(np.flatnonzero(is_empty & keep), len(frame), len(layout.numeric)):
@@ -125,9 +159,9 @@ def _without_settings(columns: list[Column], sheet: Sheet) -> list[Column]:
         if count >= max(MIN_ROWS, len(values) / 20) and not is_setting(column.label):
             kept.append(column)
             # A column that ends early is shorter; it has no gap.
-            values = values if count == len(values) else np.where(is_known, values, np.nan)
-            column.values = values[: len(values) - int(is_known[::-1].argmax())]
-            missing += len(column.values) - count
+            if count < len(values):
+                column.values = np.where(is_known, values, np.nan)[: len(values) - int(is_known[::-1].argmax())]
+                missing += len(column.values) - count
         elif count and np.ptp(values[is_known]) == 0:
             sheet.facts[column.label] = f"{values[is_known][0]:.12g} {column.unit}"
         elif not count and kind_of(column.unit) == "number":  # Rigol's oscilloscopes put values in the row of units

@@ -41,12 +41,14 @@ def find_timing(column: Column, length: int) -> Timing:
         if not ticks and len(steps) > 1 and counts[:2].max() > 1 and 0 < steps[0] < 1.5 * steps[1]:
             steady[0] = is_gap[0] = False  # the file may begin anywhere within its first stamp
         gaps += zip(rows[:-1][is_gap].tolist(), counts[is_gap].tolist(), steps[is_gap].tolist(), strict=True)
-        elapsed += steps.sum(where=steady)
-        covered += int(counts.sum(where=steady))
-        scatter = max(scatter, np.abs(excess).max(where=steady, initial=0.0))
-        jitter = max(jitter, noise if counts.max() == 1 else 0.0)
+        odd = np.flatnonzero(~steady)
+        excess[odd] = 0
+        elapsed += stamps[-1] - stamps[0] - steps[odd].sum()
+        covered += int(rows[-1] - rows[0] - counts[odd].sum())
+        scatter = max(scatter, excess.max(), -excess.min())
+        jitter = max(jitter, noise if rows[-1] - rows[0] == len(steps) else 0.0)
         ticks += len(steps)
-        backwards += int(np.count_nonzero(steps < 0))
+        backwards += int(np.count_nonzero(steps[odd] < 0))
     if not covered or ticks < 3 or backwards > ticks / 20:
         raise InputError(
             f"the stamps in column {column.label!r} do not advance steadily; choose the signals with --column, and "
@@ -73,13 +75,15 @@ def _ticks(column: Column, length: int) -> Iterator[tuple[Integers, Array]]:
     direction = 0.0
     for start, stop in chunks(0, length, _BATCH):
         values = column.read(start, stop)
-        known = np.flatnonzero(np.isfinite(values))
-        values = values[known] if len(known) < len(values) else values
+        places = np.arange(start, stop)
+        if not (known := np.isfinite(values)).all():
+            places, values = places[known], values[known]
         # A table sorted newest first has the same spectrum.
         direction = direction or np.sign(np.sign(np.diff(values[:4096])).sum() or np.diff(values).sum())
-        values = values * (direction or 1.0)
-        changed = np.diff(values, prepend=stamps[-1] if len(stamps) else np.nan) != 0
-        rows, stamps = np.append(rows, known[changed] + start), np.append(stamps, values[changed])
+        rows, stamps = np.append(rows, places), np.append(stamps, -values if direction < 0 else values)
+        if (repeated := stamps[1:] == stamps[:-1]).any():
+            is_tick = np.append(True, ~repeated)
+            rows, stamps = rows[is_tick], stamps[is_tick]
         if len(rows) > 1 and (stop == length or (len(rows) >= _BATCH and length - stop >= _BATCH)):
             yield rows, stamps
             rows, stamps = rows[-1:], stamps[-1:]
@@ -87,7 +91,7 @@ def _ticks(column: Column, length: int) -> Iterator[tuple[Integers, Array]]:
 
 def _find_gaps(steps: Array, counts: Integers) -> tuple[Flags, Array, float]:
     """Which steps hold a gap, each step's excess in samples, and the size of the jitter."""
-    excess = steps * (counts.sum() / (steps.sum() or np.nan)) - counts
+    excess = steps * (counts.sum() / (steps.sum() or np.inf)) - counts
     if steps.min() > 0 and np.ptp(excess) < 0.4:
         return np.zeros(len(steps), bool), excess, 0.0
     pace = steps / counts

@@ -47,6 +47,7 @@ _UNITS = {
     **{"m" + rate: Unit("Hz", 1e6) for rate in _RATES},  # no thermal spectrum is in millihertz
     **{f"{length}/v": Unit("m/V", unit.scale) for length, unit in _prefixed("m", "un", "m").items()},
     **dict.fromkeys(("1/s", "fps"), Unit("Hz")),
+    **{"millis": Unit("s", 1e-3), "micros": Unit("s", 1e-6)},  # Arduino's clocks
     **dict.fromkeys(("micron", "microns"), Unit("m", 1e-6)),
     **dict.fromkeys(("å", "angstrom"), Unit("m", 1e-10)),
     **dict.fromkeys(("min", "minutes"), Unit("s", 60.0)),
@@ -101,7 +102,9 @@ def split_label(label: str) -> tuple[str, Unit | None]:
     inner = re.fullmatch(r"(.*?)(?<!(?i:sqrt))[(\[](.+)[)\]](\W.*\w)", label)
     if inner and (unit := parse_unit(inner[2])):
         splits.append((f"{inner[1].strip()} {inner[3].strip()}".strip(), unit))
-    for mark in re.finditer(r"(?i:\s+in\s+)|[\s_,./]*[(\[{]|[\s_,./]+|(?<=[a-z])(?=Hz$)", label):
+    for mark in re.finditer(
+        r"(?i:\s+in\s+)|[\s_,./]*[(\[{]|[\s_,./]+|(?<=[a-z])(?=Hz$)|(?i:(?<=time)|(?<=freq))", label
+    ):
         name, spelling = label[: mark.start()], label[mark.end() :]
         bracketed = mark[0].endswith(("(", "[", "{", "/ "))
         if name and (bracketed or spelling.lower() not in _NEED_BRACKETS) and (unit := parse_unit(spelling)):

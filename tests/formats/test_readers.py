@@ -90,7 +90,7 @@ STREAMING = {
 }
 SAVERS = STREAMING | {
     "compressed npz": lambda path, x, y: save_npz(path, x, y, np.savez_compressed),
-    "mat": lambda path, x, y: scipy.io.savemat(path, {"t": TIME, "x": x, "y": y, "who": "me"}, appendmat=False),
+    "mat": lambda path, x, y: scipy.io.savemat(path, {"t": TIME, "x": x, "y": y, "unit": "V"}, appendmat=False),
     "mat struct": lambda path, x, y: scipy.io.savemat(path, {"run": {"x": x, "y": y, "fs": RATE}}, appendmat=False),
     "scaled tdms": save_scaled_tdms,
     "xlsx": save_xlsx,

@@ -1,4 +1,5 @@
 import datetime
+import io
 import json
 import re
 
@@ -83,6 +84,19 @@ SPELLINGS = {
     "rate among others": table(X, Y, header="# gain=2 fs=78125 user=me\nx,y"),
     "rate in a table": table(X, Y, header="gain,fs\n2,78125\nx,y"),
     "rate in json": table(X, Y, header='# {"daq": {"sample_rate_hz": 78125}}\nx,y'),
+    "units in json": table(
+        TIME * 1e3, X * 1e3, Y, header='{"units": {"t": "ms", "x": "mV"}, "z": {"unit": "nm"}}\nt,x,y'
+    ),
+    "units in comments": table(TIME * 1e6, X * 1e3, Y * 1e3, header="# unit: mV\n# time unit: us\nt,x,y"),
+    "rate in a comment, time without a unit": table(TIME * 1e-3, X, Y, header="# fs: 78125\nt,x,y"),
+    "across": "# bead 3\n"
+    + "".join(",".join(row) + "\n" for row in zip(*(line.split(",") for line in CLEAN.splitlines()), strict=True)),
+    "numbered labels": "# Column 1: time (ms)\n# Column 2: x (mV)\n# Column 3: y\n" + table(TIME * 1e3, X * 1e3, Y),
+    "listed labels": table(X, Y * 1e3, TIME, header="# columns: x y t\n# units: V mV s\n#", separator=" "),
+    "joined units": table(TIME * 1e3, X, Y, header="TimeMs,x,y"),
+    "unknown units": table(TIME * 1e3, X, Y, header="Time,x,y\nms,g,mA"),
+    "rate in a sentence": table(X, Y, header="# Recorded at 78125 Hz\nx,y"),
+    "rate in kilohertz with a comma": table(X, Y, header="Sample rate (kHz): 78,125\nx,y"),
     "interval": table(X, Y, header="dt = 12,8 µs\nx;y", separator=";"),
     "rate in a column": table(X, Y, [78125] * COUNT, header="x,y,sample rate [Hz]"),
     "rate beside": table(X, Y, header="x,y").replace(f"{Y[0]:.7f}\n", f"{Y[0]:.7f},,sample rate,78125\n", 1),
@@ -117,7 +131,7 @@ def test_any_dialect_gives_back_its_numbers(separator, line_end, form, decimal_c
     values = np.random.default_rng(width).normal(0, scale, (width, 60)).tolist()
     body = table(*values, separator=separator, formats=[form] * width)
     body = body.replace(".", ",") if decimal_comma and separator != "," else body
-    sheet = parse_table((title + body).replace("\n", line_end).encode())
+    sheet = parse_table(io.StringIO((title + body).replace("\n", line_end), None))
     expected = [[float(form % value) for value in column] for column in values]
     np.testing.assert_allclose([column.values for column in sheet.columns], expected, rtol=1e-14)
 
@@ -248,13 +262,14 @@ def test_an_oscilloscope_with_its_interval_beside_the_units(tmp_path):
         (table(X, Y, header="x,y"), "--sample-rate-hz"),
         (table(TIME * 1e3, X, header="time,x"), "no unit; give --time-unit"),
         (table(X, Y, header="# fs: 100\n# fs: 200\nx,y"), "100 and 200 Hz; give --sample-rate-hz"),
+        ("fs: 78,125 Hz\n" + table(X).replace(".", ","), "78.125 and 78125 Hz; give --sample-rate-hz"),
         (labview(UNTIMED, "No", "0.000013"), "no exact sample rate"),
         (table(TIME, X, header="t,x", formats=["%.7f", "%f V"]), "column 2 has a unit in each cell"),
         (table(TIME, X, header="t,x").replace("10\n", "10x\n"), "cells of column 2 are not numbers"),
-        (",".join(["0.5"] * 5000) + "\n", "samples must run down the rows"),
+        ((",".join(["0.5"] * 1100) + "\n") * 1100, "1100 columns"),
         ("\0\1\2" * 100, "format is not known"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_read_names_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"data\.csv: .*{message}"):

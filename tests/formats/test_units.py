@@ -54,6 +54,7 @@ def test_labels(label, name, unit):
         ({"Bead radius": "500 nm"}, {"bead_diameter_um": 1}),
         ({"bead_diameter_um": 4.4, "diameter error (um)": 0.1}, {"bead_diameter_um": 4.4}),
         ({"bead diameter": "1,05 µm"}, {"bead_diameter_um": 1.05}),
+        ({"Bead diameter (um)": "1,025"}, {"bead_diameter_um": 1.025}),
         ({"diameter": 2.1}, {}),
         ({"diameterT1.um": "2.16", "diameterT2.um": "2.0"}, {"bead_diameter_um": 2.16}),
         ({"xT1.beadDiameter": 2, "units.xT1.beadDiameter": "um", "y.beadDiameter": "3 um"}, {"bead_diameter_um": 2}),
