@@ -72,6 +72,10 @@ def headline(result: Result) -> str | None:
     return next((name for name in _HEADLINES if name in result.values), None)
 
 
+def is_stale(result: Result) -> bool:
+    return any(reason.code == "stale" for reason in result.reasons)
+
+
 def label(name: str) -> str:
     """The name of a value or a factor, in words."""
     return " ".join(_SURNAMES.get(word, word) for word in name.split("_"))

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livekappa.calibration.display import field_unit, headline
 from livekappa.calibration.result import Result
@@ -35,6 +37,11 @@ class SpectrumCurves(NamedTuple):
         low, high = self.frequency_hz[[0, -1]].tolist()
         margin = (high / low) ** 0.02
         return low / margin, high * margin
+
+    @property
+    def is_used(self) -> NDArray[np.bool_]:
+        """Which bins were fitted. With no fit at all, none is set apart."""
+        return ~np.isnan(self.residuals) | np.isnan(self.residuals).all()
 
     def within(self, range_hz: Range) -> slice:
         return slice(*self.frequency_hz.searchsorted(range_hz))
@@ -111,13 +118,11 @@ def position_histogram(result: Result) -> Histogram | None:
 
 
 def linear_ticks(low: float, high: float, most: int) -> Array:
-    """Round numbers between two limits: at most `most`, which should be at least three."""
+    """Round numbers between two limits: at most `most` of them."""
     decade = 10.0 ** math.floor(math.log10((high - low) / most))
-    for step in (decade, 2 * decade, 5 * decade, 10 * decade, 20 * decade):
-        ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
-        if len(ticks) <= most:
-            break
-    return ticks
+    steps = decade * np.array([1, 2, 5, 4, 10, 20])  # in order of preference
+    choices = [step * np.arange(np.ceil(low / step), np.floor(high / step) + 1) for step in steps]
+    return max((ticks for ticks in choices if len(ticks) <= most), key=lambda ticks: min(len(ticks), 3))
 
 
 def log_ticks(low: float, high: float, most: int) -> Array:
@@ -139,6 +144,14 @@ def minor_ticks(low: float, high: float) -> Array:
         return np.empty(0)
     ticks = np.outer(10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high)), np.arange(1, 10)).ravel()
     return ticks[(low <= ticks) & (ticks <= high)]
+
+
+def linear_texts(ticks: Sequence[float]) -> list[str]:
+    """Evenly spaced ticks, all with the same number of decimals."""
+    step = ticks[1] - ticks[0] if len(ticks) > 1 else 0
+    if step and 1e-4 <= max(map(abs, ticks)) < 1e7:
+        return [typeset(f"{tick:z.{max(0, math.ceil(-math.log10(1.001 * step)))}f}") for tick in ticks]
+    return [typeset(f"{tick:z.10g}") for tick in ticks]
 
 
 def frequency_text(frequency_hz: float) -> str:

@@ -73,7 +73,7 @@ def _small_plots(
 
 def _draw_spectrum(panel: Axes, result: Result, spectrum: SpectrumCurves, range_hz: Range, most_ticks: int) -> None:
     frequency_hz, is_small = spectrum.frequency_hz, most_ticks < 5
-    is_used = ~np.isnan(spectrum.residuals) | np.isnan(spectrum.residuals).all()
+    is_used = spectrum.is_used
     for chosen, colour, name in ((is_used, BLUE, "data"), (~is_used, "#9AA3AB", "not fitted")):
         if chosen[spectrum.within(range_hz)].any():
             size = 1.5 if is_small else 4.5
@@ -146,7 +146,7 @@ def _draw_positions(histogram: Histogram, panel: Axes) -> None:
     panel.stairs(percent * histogram.counts, histogram.edges, fill=True, color=BLUE, alpha=0.5)
     panel.plot(histogram.position, percent * histogram.gaussian, color=ORANGE, linewidth=1)
     ticks = drawing.linear_ticks(histogram.edges[0], histogram.edges[-1], 3)
-    panel.set_xticks(ticks, [drawing.typeset(f"{tick:.3g}") for tick in ticks])
+    panel.set_xticks(ticks, drawing.linear_texts(ticks.tolist()))
     panel.set(title="Signal histogram", xlabel=f"From the mean ({histogram.unit})", ylabel="Samples (%)")
 
 
