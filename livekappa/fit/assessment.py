@@ -1,6 +1,7 @@
 """What a minimum is worth: the covariance of its parameters, and the statistics of its residuals."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtr, chdtrc
@@ -26,7 +27,7 @@ class Assessment:
         self.fitted, self.spread = problem.predict(values)
         self.scores = self.noise.scores(problem.y, self.fitted, self.spread)
         self.counted = np.abs(self.scores) < (WILD if problem.loss else np.inf)
-        if data.sums(self.counted).min() < min(data.sizes.min(), len(problem.free) + 1):
+        if (2 * data.sums(self.counted) < data.sizes).any() or self.counted.sum() <= len(problem.free):
             self.counted[:] = True  # then it is the model or the noise level that is wild, and χ² should say so
         self.points = data.sums(self.counted)
         self.chi2 = data.sums(np.where(self.counted, self.scores, 0) ** 2)
@@ -80,6 +81,14 @@ class Assessment:
         whole[problem.free] = root
         dof = self.dof.sum() if self.is_pooled else self.dof.min()
         return FactoredUncertainty(self.values, whole, float(dof) if from_residuals else math.inf)
+
+    @cached_property
+    def noise_passed(self) -> Array:
+        """How much each smoothed parameter would scatter on repeats. Its error also covers what smoothing hides."""
+        passed = np.zeros(len(self.values))
+        noise = norm(self.noise.gain * self.scatter().repeat(self.data.sizes)) / math.sqrt(len(self.scores))
+        passed[self.problem.free] = noise * column_norms(triangular_factor(self._slopes @ self.root) @ self.root.T)
+        return passed
 
     def step_scale(self) -> Array:
         """For derivatives of whatever is computed from the parameters."""

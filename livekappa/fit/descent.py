@@ -24,7 +24,7 @@ class _Stride(NamedTuple):
 
 
 # A path can end on a plateau, where some parameter no longer matters. Another stride then takes another path.
-_STRIDES = (_Stride(0.1, by_slope=False), _Stride(0.1, by_slope=True), _Stride(1, by_slope=True))
+_STRIDES = (_Stride(0.1, by_slope=True), _Stride(0.1, by_slope=False), _Stride(1, by_slope=True))
 
 
 @dataclass
@@ -83,8 +83,9 @@ class _Descent:
         self.step, self.in_errors = np.zeros(len(start)), math.inf
         self.first_axis = np.eye(len(start) + 1)[0]
         self.iterations = self.steps_out = 0
-        self.is_bounded = self.is_near = self.has_arrived = self.met_nan = False
-        self.slopes, self.slopes_for = np.zeros((0, 0)), (b"", False)
+        self.is_near = False  # to the minimum, from where on the derivatives are central differences
+        self.is_bounded = self.has_arrived = self.met_nan = False
+        self.slopes, self.slopes_for = np.zeros((0, 0)), (b"", False)  # for which point, and whether central
 
     def minimize(self) -> Minimum:
         for _ in range(_ROUNDS):
@@ -100,6 +101,7 @@ class _Descent:
             if self.has_arrived or (self.is_near and self._is_stationary()):
                 self._polish()
                 return self._outcome(True, "converged: no step lowers the cost any further")
+            # With no progress, try precise derivatives, then the other solver, and then give up.
             if self.length >= length and all(mode):
                 break
             self.is_bounded |= self.length >= length and self.is_near
@@ -138,6 +140,7 @@ class _Descent:
                 return
 
     def _levenberg_marquardt(self, sizes: Array) -> None:
+        units = column_norms(self.slopes) if self.stride.by_slope else 1 / sizes
         leastsq(
             self._residuals,
             self.best,
@@ -146,8 +149,8 @@ class _Descent:
             ftol=_TOLERANCE,
             xtol=_TOLERANCE,
             maxfev=100 + 10 * self.max_iterations,
-            factor=self.stride.first_step / (1.0 if self.stride.by_slope else norm(self.best / sizes) or 1.0),
-            diag=None if self.stride.by_slope else 1 / sizes,
+            factor=self.stride.first_step * norm(units * sizes) / (norm(units * self.best) or 1.0),
+            diag=None if self.stride.by_slope else units,
         )
 
     def _trust_region(self, sizes: Array) -> None:

@@ -59,8 +59,8 @@ def diagnose_fit(result: FitResult, costs_of_starts: list[float], smoothed_unask
         found.append(Diagnosis("regularized", "note", message))
     for name, parameter in result.layout.parameters.items():
         if result.regparam and parameter.size > 2:
-            vector = result.paramUncert[result.layout.index(name)]
-            if np.linalg.norm(vector.std) > _HOPELESS * np.linalg.norm(vector.mean):
+            where = result.layout.slices[name]
+            if np.linalg.norm(assessment.noise_passed[where]) > _HOPELESS * np.linalg.norm(result.param[where]):
                 message = f"Much of {name} is noise. Smooth it more: try regparam='srgcv', a regparamrange, or bounds."
                 found.append(Diagnosis("undersmoothed", "doubtful", message, (name,)))
         if parameter.implicit and not parameter.frozen and not result.layout.is_free[result.layout.index(name)]:

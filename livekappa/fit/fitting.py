@@ -78,7 +78,7 @@ def fit(
     robust = None if loss is None else LOSSES[choice(loss, "loss", list(LOSSES))]
     smoothing = Smoothing.from_options(reg, regparam, regparamrange)
     listed = penalties if isinstance(penalties, Sequence) else [] if penalties is None else [penalties]
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0, 2**64))
 
     # Trial steps overflow as a matter of course. What matters is checked, and reported in words.
     with np.errstate(all="ignore"):
@@ -94,11 +94,14 @@ def fit(
         _require_enough_points(problem)
         minimum = search.run(starts, rng)
         assessment = Assessment(problem, minimum.values)
+        from_residuals = reweight or scatter.origin != "given"
         uncertainty: Uncertainty
         if bootstrap:
-            uncertainty = SampledUncertainty(minimum.values, bootstrap_samples(assessment, bootstrap, rng))
+            uncertainty = SampledUncertainty(
+                minimum.values, bootstrap_samples(assessment, bootstrap, from_residuals, rng)
+            )
         else:
-            uncertainty = assessment.uncertainty(from_residuals=reweight or scatter.origin != "given")
+            uncertainty = assessment.uncertainty(from_residuals)
         return FitResult(
             assessment, minimum, uncertainty, search.costs_of_starts, smoothing.wanted is None and search.selects_alpha
         )

@@ -13,17 +13,17 @@ from matplotlib.figure import Figure
 from livekappa.errors import InputError
 from livekappa.fit.curve import Curve
 from livekappa.fit.data import Data
-from livekappa.fit.inputs import printable, real_vector
+from livekappa.fit.inputs import real_vector
 from livekappa.fit.model import Model, require_model
 from livekappa.fit.noise import choose_noise
 from livekappa.fit.problem import Problem
+from livekappa.fit.residual_plots import FIT, draw_autocorrelogram, draw_histogram, label_axes
 from livekappa.fit.result import FitResult
 from livekappa.physics.arrays import Array
 
-_DATA, _FIT, _EXPECTED = "0.35", "tab:blue", "0.85"
+_DATA = "0.35"
 _MOST_ERROR_BARS = 100
 _MOST_BAND_POINTS = 4000
-_MOST_LAGS = 50
 
 
 def plot_guess(
@@ -78,10 +78,10 @@ def plot_fit(
         if gof:
             scores = assessment.scores[points] / (scatter[n] or 1.0)
             _draw_residuals(row[1], kept, scores)
-            _label(row[1], xlabel, "Residual / noise level")
+            label_axes(row[1], xlabel, "Residual / noise level")
             row[1].set_xscale(row[0].get_xscale())
-            _draw_histogram(row[2], scores)
-            _draw_autocorrelogram(row[3], scores[assessment.counted[points]])
+            draw_histogram(row[2], scores)
+            draw_autocorrelogram(row[3], scores[assessment.counted[points]])
     return figure
 
 
@@ -125,12 +125,12 @@ def _draw_data(panel: Axes, data: Data, n: int, x: Array) -> None:
 
 def _draw_fit(panel: Axes, result: FitResult, n: int, x: Array) -> None:
     order = np.argsort(x)
-    panel.plot(x[order], result.per_set("model")[n][order], color=_FIT, label="Fit")
+    panel.plot(x[order], result.per_set("model")[n][order], color=FIT, label="Fit")
     # A band that is far wider than the data should not squash them.
     limits = panel.dataLim.frozen()
     order = order[np.unique(np.linspace(0, len(x) - 1, _MOST_BAND_POINTS).astype(int))]
     low, high = result.per_set("modelUncert")[n][order].ci(95).T
-    panel.fill_between(x[order], low, high, color=_FIT, alpha=0.25, linewidth=0, label="95% interval")
+    panel.fill_between(x[order], low, high, color=FIT, alpha=0.25, linewidth=0, label="95% interval")
     panel.dataLim.set(limits)
 
 
@@ -138,39 +138,12 @@ def _finish(panel: Axes, x: Array, xlabel: str | None, ylabel: str | None, log: 
     if log:
         panel.set(xscale="log" if (x >= 0).all() else "linear", yscale="log")
     panel.autoscale_view()
-    _label(panel, xlabel, ylabel)
+    label_axes(panel, xlabel, ylabel)
     panel.legend(frameon=False, loc="best" if len(x) < 20_000 else "upper right")  # the search for "best" is slow
-
-
-def _label(panel: Axes, xlabel: str | None, ylabel: str | None) -> None:
-    panel.set_xlabel(printable(xlabel or ""), parse_math=False)
-    panel.set_ylabel(printable(ylabel or ""), parse_math=False)
 
 
 def _draw_residuals(panel: Axes, x: Array, scores: Array) -> None:
     panel.plot(x, scores, ".", color=_DATA, markersize=_marker_size(len(x)))
-    panel.axhline(scores.mean(), color=_FIT)
+    panel.axhline(scores.mean(), color=FIT)
     for level in (-1, 1):
-        panel.axhline(scores.mean() + level, color=_FIT, linestyle="--", linewidth=1)
-
-
-def _draw_histogram(panel: Axes, scores: Array) -> None:
-    reach = float(np.clip(np.abs(scores).max(), 4, 10))
-    z = np.linspace(-reach, reach, 200)
-    panel.fill_between(z, np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi), color=_EXPECTED, label="Normal")
-    bins = np.linspace(-reach, reach, round(np.clip(math.sqrt(len(scores)), 8, 40) * reach / 4) + 1)
-    panel.hist(np.clip(scores, -reach, reach), bins.tolist(), density=True, color=_FIT, alpha=0.55, label="Residuals")
-    _label(panel, "Residual / noise level", "Density")
-    panel.legend(frameon=False)
-
-
-def _draw_autocorrelogram(panel: Axes, scores: Array) -> None:
-    centred = scores - scores.mean()
-    lags = np.arange(1, min(_MOST_LAGS, len(scores) // 2) + 1)
-    limit = 1.96 / math.sqrt(len(scores))
-    panel.axhspan(-limit, limit, color=_EXPECTED, label="White noise, 95%")
-    panel.vlines(lags, 0, [centred[lag:] @ centred[:-lag] / (centred @ centred or 1.0) for lag in lags], color=_FIT)
-    reach = max(3 * limit, *np.abs(panel.get_ylim()))
-    panel.set_ylim(-min(reach, 1.05), min(reach, 1.05))
-    _label(panel, "Lag", "Autocorrelation")
-    panel.legend(frameon=False)
+        panel.axhline(scores.mean() + level, color=FIT, linestyle="--", linewidth=1)

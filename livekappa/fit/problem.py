@@ -142,7 +142,7 @@ class Problem:
         if 10 * np.abs(response).max() > np.quantile(np.abs(self.y), 0.95 if self.loss else 1):
             return values
         columns = {}
-        for index, size in zip(self.nonlinear, self.steps.typical[self.nonlinear], strict=True):
+        for index, size in zip(self.nonlinear.tolist(), self.steps.typical[self.nonlinear], strict=True):
             step = self.steps.inward(size, values, index)
             half, whole = (
                 guarded(self.curve, placed(values, index, values[index] + s)) - response for s in (step / 2, step)

@@ -150,7 +150,7 @@ class Smoothing:
 
     @classmethod
     def from_options(cls, reg: Any, regparam: Any, regparamrange: Any) -> Smoothing:
-        if reg not in (True, False, "auto"):
+        if np.ndim(reg) or reg not in (True, False, "auto"):
             raise InputError(f"reg must be True, False or 'auto', not {reg!r}")
         wanted = None if reg == "auto" else bool(reg)
         ends = None if regparamrange is None else real_array(regparamrange, "regparamrange")

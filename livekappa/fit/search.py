@@ -15,10 +15,12 @@ from livekappa.fit.noise import ROUNDING, SD_PER_MEDIAN_DEVIATION
 from livekappa.fit.problem import Problem
 from livekappa.fit.regularization import Smoothing
 from livekappa.fit.solvers import column_norms, norm, search_weight
-from livekappa.fit.uncertainty import jacobian, placed
+from livekappa.fit.steps import Steps
+from livekappa.fit.uncertainty import placed
 from livekappa.physics.arrays import Array
 
 _MOST_ROUNDS = 50
+_LEAST_FOR_A_MEDIAN = 10  # points, below which the data sets share one robust noise level
 _PENALTY_REACH = 1e3  # an unbounded weight is sought within this factor of the one that balances the data
 
 
@@ -96,7 +98,8 @@ class Search:
         fitted = problem.curve(values)
         if problem.loss:
             scores = np.abs(noise.scores(problem.y, fitted, None))
-            factors = SD_PER_MEDIAN_DEVIATION * np.array([np.median(scores[points]) for points in data.sets])
+            groups = data.sets if data.sizes.min() >= _LEAST_FOR_A_MEDIAN else [slice(None)] * data.count
+            factors = SD_PER_MEDIAN_DEVIATION * np.array([np.median(scores[points]) for points in groups])
         else:
             factors = Assessment(problem, values).scatter()
         floor = ROUNDING * (1 if noise.is_relative else np.abs(problem.y) + np.abs(problem.y).mean()) / noise.level
@@ -138,9 +141,8 @@ class Search:
     def _score(self, n: int, start: Array, weight: float) -> float:
         problem = self.problem
         problem.penalty_weights[n] = weight
-        return Assessment(problem, problem.minimize(start, roughly=True).values).criterion(
-            problem.penalties[n].selection
-        )
+        trial = Assessment(problem, problem.minimize(start, roughly=True).values)
+        return trial.criterion(problem.penalties[n].selection)
 
     def _weight_range(self, n: int) -> tuple[float, float]:
         problem, term, values = self.problem, self.problem.penalties[n], self.best.values
@@ -149,11 +151,9 @@ class Search:
         pull = 0.0
         if len(problem.free):
             data_slopes = column_norms(problem.jacobian(values)[: len(problem.y)])
-            scale = np.maximum(np.abs(values[problem.free]), norm(problem.noise.gain) / data_slopes)
-            of_free = lambda point: term(placed(values, problem.free, point))  # noqa: E731
-            ratios = (
-                column_norms(jacobian(of_free, values[problem.free], scale, problem.bounds(problem.free))) / data_slopes
-            )
+            steps = Steps(problem.layout)
+            steps.assume(problem.free, norm(problem.noise.gain) / data_slopes)
+            ratios = column_norms(steps.jacobian(term, values, problem.free, 1.0)) / data_slopes
             pull = ratios[np.isfinite(ratios)].max(initial=0)
         balanced = np.clip(1 / (pull or 1.0), term.low, term.high)
         return (
@@ -164,11 +164,9 @@ class Search:
 
 def _scattered(problem: Problem, count: int, rng: np.random.Generator) -> Array:
     """Starts in a Latin hypercube: between the bounds, or within a factor of ten of the start where there are none."""
-    columns = []
+    layout, columns = problem.layout, []
     for index in problem.nonlinear:
-        low, start, high = (
-            vector[index] for vector in (problem.layout.lower, problem.layout.start, problem.layout.upper)
-        )
+        low, start, high = layout.lower[index], layout.start[index], layout.upper[index]
         fractions = (rng.permutation(count) + rng.random(count)) / count
         if not math.isfinite(high - low):
             reach = 10 * problem.steps.typical[index]
@@ -179,19 +177,22 @@ def _scattered(problem: Problem, count: int, rng: np.random.Generator) -> Array:
     return np.array(columns).T
 
 
-def bootstrap_samples(assessment: Assessment, count: int, rng: np.random.Generator) -> Array:
+def bootstrap_samples(assessment: Assessment, count: int, from_residuals: bool, rng: np.random.Generator) -> Array:
     """The parameters refitted to `count` new sets of data, with every weight held. Each sample is a row."""
     problem, noise, fitted, data = copy(assessment.problem), assessment.noise, assessment.fitted, assessment.data
     # Residuals are smaller than the noise by the freedom that the fit has used.
     inflation = np.sqrt(assessment.points / np.maximum(assessment.dof, 1))
     pools = [assessment.scores[points] * factor for points, factor in zip(data.sets, inflation, strict=True)]
     pools = [pool - (np.median(pool) if problem.loss else pool.mean()) for pool in pools]
+    sd = noise.sd(fitted, assessment.spread)
+    level = noise.level * (assessment.scatter().repeat(data.sizes) if from_residuals else 1)
     samples = np.empty((count, len(assessment.values)))
     for sample in samples:
         if noise.is_relative:
-            problem.y = fitted * rng.gamma(noise.level**-2, noise.level**2)
+            problem.y = fitted * rng.gamma(level**-2, level**2)
+        elif from_residuals or problem.loss:
+            problem.y = fitted + sd * np.concatenate([rng.choice(pool, len(pool)) for pool in pools])
         else:
-            scores = np.concatenate([rng.choice(pool, len(pool)) for pool in pools])
-            problem.y = fitted + noise.sd(fitted, assessment.spread) * scores
+            problem.y = rng.normal(fitted, sd)
         sample[:] = problem.minimize(assessment.values, roughly=True).values
     return samples

@@ -82,7 +82,8 @@ def root_from_jacobian(whitened: Array, resolution: float) -> tuple[Array, Mask]
     `resolution` is the relative accuracy of J: a direction that is weaker than that counts as undetermined.
     """
     triangle = triangular_factor(whitened)
-    norms = np.maximum(np.linalg.norm(triangle, axis=0), _NO_INFORMATION)
+    norms = np.linalg.norm(triangle, axis=0)
+    norms[norms < 1e-140] = _NO_INFORMATION  # any smaller, and the variance would overflow
     _, singular_values, directions = np.linalg.svd(triangle / norms)
     return _inverse_root(singular_values, directions.T, norms, resolution)
 

@@ -1,5 +1,7 @@
 """95% intervals must hold the truth 93 to 97% of the time. With 1000 trials, that is ±2.9 standard errors."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -50,7 +52,9 @@ def test_intervals_cover_and_the_chi2_probability_is_honest(name):
         assert np.histogram(probabilities, 4, (0, 1))[0] == pytest.approx([250] * 4, abs=45)
 
 
-@pytest.mark.parametrize("simulate", [peak, lambda rng, **options: spectrum(rng, noise="gamma", **options)])
+@pytest.mark.parametrize(
+    "simulate", [peak, partial(peak, noiselvl=0.1), lambda rng, **options: spectrum(rng, noise="gamma", **options)]
+)
 def test_bootstrap_agrees_with_the_covariance(simulate):
     plain, sampled = (simulate(np.random.default_rng(1), bootstrap=count) for count in (0, 600))
     std = plain.paramUncert.std

@@ -81,10 +81,11 @@ def test_only_ill_conditioned_profiles_are_smoothed_unasked():
     assert "regularized" in cases.codes(dl.fit(cases.profile(dl, A), Y))
     assert dl.fit(cases.profile(dl, A), Y, reg=False).regparam == 0
     assert dl.fit(cases.peak(dl, X), PEAK, reg=True, regparam="gcv").regparam == 0
+    assert dl.fit(dl.Model(lambda std=1: gaussian(X, 5, std), scale=False), PEAK, reg=True).regparam == 0
 
 
 def test_a_chance_dip_at_a_tiny_weight_is_passed_over_and_too_little_smoothing_is_named():
-    chosen, dip = (dl.fit(cases.profile(dl, A), Y, regparamrange=ends) for ends in (None, [1e-8, 1e-4]))
+    chosen, dip = (dl.fit(cases.profile(dl, A), Y, regparamrange=ends) for ends in (None, [1e-8, 3e-6]))
     assert dip.stats["aic"] < chosen.stats["aic"]
     assert "undersmoothed" in cases.codes(dip) - cases.codes(chosen)
 

@@ -54,6 +54,16 @@ def test_few_averages_leave_no_bias(noise, options):
     assert result.noiselvl == pytest.approx(0.5**0.5, rel=0.02)
 
 
+@pytest.mark.parametrize("noise", ["gamma", "log"])
+@pytest.mark.parametrize("start", [(70_010, 1e-3), (70_300, 1e-2)])
+def test_a_sharp_resonance_from_a_broad_start(noise, start):
+    f, model = np.linspace(69e3, 71e3, 4000), dl.second_order_system()
+    y = model(f, 70e3, 2e-5, 1e-30) * np.random.default_rng(0).gamma(5, 1 / 5, len(f))
+    result = dl.fit(model, y, f, par0=start, noise=noise, averages=5)
+    assert result.success
+    assert (np.abs(result.param - [70e3, 2e-5, 1e-30]) < 3 * result.paramUncert.std).all()
+
+
 def test_a_robust_loss_resists_spurs():
     model = dl.overdamped_system()
     y = model(F, 300, 1) * np.random.default_rng(0).gamma(50, 1 / 50, 400)
