@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from livekappa.calibration.display import main_frequency, printable, remarks, shown
+from livekappa.calibration.display import Shown, main_frequency, printable, remarks, shown
 from livekappa.calibration.result import Result
 from livekappa.cli.batch import Outcome
 
@@ -61,13 +61,21 @@ def _show_table(results: Sequence[Result], with_files: bool) -> None:
         "sensitivity": [shown(result, "sensitivity") for result in results],
         "verdict": [result.verdict for result in results],
     }
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    columns = dict(_narrowed(title, cells) for title, cells in columns.items() if any(cells))
     table = Table(*(Column(title, overflow="fold") for title in columns), box=None, pad_edge=False)
     for *cells, verdict in zip(*columns.values(), strict=True):
         table.add_row(
             *(Text(printable(str(cell or "–"))) for cell in cells), Text(verdict, _VERDICT_COLOURS.get(verdict, ""))
         )
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+
+
+def _narrowed(title: str, cells: list[Any]) -> tuple[str, list[Any]]:
+    """A column with its unit in the title, if all its cells have the same."""
+    units = {cell.unit for cell in cells if isinstance(cell, Shown)}
+    if len(units) != 1 or not (unit := units.pop()):
+        return title, cells
+    return f"{title} ({unit})", [cell and cell._replace(unit="") for cell in cells]
 
 
 def write_csv(outcomes: Sequence[Outcome], path: Path) -> None:

@@ -127,6 +127,4 @@ def is_monotonic(values: Array) -> bool:
 
 def require_few_columns(count: int) -> None:
     if count > MAX_COLUMNS:
-        raise InputError(
-            f"it has {count} columns, and at most {MAX_COLUMNS} can be read; samples must run down the rows"
-        )
+        raise InputError(f"it has {count} columns, and at most {MAX_COLUMNS} can be read")

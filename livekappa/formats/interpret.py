@@ -8,7 +8,7 @@ import numpy as np
 
 from livekappa.errors import InputError
 from livekappa.formats import facts
-from livekappa.formats.columns import MIN_ROWS, Column, Runs, Sheet
+from livekappa.formats.columns import MIN_ROWS, Column, Runs, Sheet, require_few_columns
 from livekappa.formats.contents import Samples, Spectra
 from livekappa.formats.facts import Fact
 from livekappa.formats.roles import Field, Selection, select
@@ -33,6 +33,7 @@ class NoSampleRate(InputError):
 def interpret(sheet: Sheet, wanted: Sequence[str], given: FileSettings) -> Samples | Spectra:
     if not sheet.columns:
         raise InputError(" ".join([f"it holds no column of at least {MIN_ROWS} numbers.", *sheet.notes]).rstrip("."))
+    require_few_columns(len(sheet.columns))
     header = facts.parse_facts(sheet.facts)
     selection = select(sheet.columns, header, wanted)
     notes = sheet.notes + selection.notes

@@ -9,6 +9,7 @@ import numpy as np
 
 from livekappa.errors import InputError
 from livekappa.formats.columns import Column, Sheet
+from livekappa.formats.units import parse_unit
 
 _MAX_BYTES = 2**28
 
@@ -31,7 +32,8 @@ def load(path: Path, handles: ExitStack) -> Sheet:
         start, offset = offset, offset + points * int(channel["Lines"]) * bits // 8
         if offset > len(body):
             raise InputError(f"the file is truncated: it has {len(body)} of at least {offset} bytes of data")
-        if channel.get("Dim0Name") != "Frequency" or "spectral density" not in channel["Dim2Name"].lower():
+        unit = parse_unit(channel.get("Dim2Unit", ""))
+        if channel.get("Dim0Name") != "Frequency" or unit is None or unit.form == "plain":
             continue
         counts = np.frombuffer(body, f"<i{bits // 8}", points, start)
         values = (counts / 2.0**bits + 0.5) * float(channel["Dim2Range"]) + float(channel["Dim2Min"])

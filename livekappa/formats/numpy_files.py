@@ -1,7 +1,9 @@
 """NumPy's .npy and .npz files, read a slice at a time and never unpickled."""
 
+import io
 import math
 import re
+import struct
 import zipfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,6 +17,9 @@ from numpy.lib import format as npy
 from livekappa.errors import InputError
 from livekappa.formats.arrays import columns_of, fact_of
 from livekappa.formats.columns import MAX_COLUMNS, MIN_ROWS, Sheet, require_few_columns
+from livekappa.settings import MAX_CHANNELS
+
+_ZIP_NAME_LENGTHS_AT = 26  # in a member's local header, which ends with its name and an extra field
 
 
 class StoredArray:
@@ -23,16 +28,16 @@ class StoredArray:
     It is read rather than mapped, since mapped pages stay resident, and so that compressed archives stream as well.
     """
 
-    def __init__(self, open_stream: Callable[[], IO[bytes]], size: int) -> None:
-        self._open_stream = open_stream
-        # Each line of a (channels, n) array has a stream of its own: an archive can only seek forward cheaply.
-        self._streams = {0: (stream := open_stream())}
+    def __init__(self, stream: IO[bytes], size: int, reopen: Callable[[], IO[bytes]] | None = None) -> None:
+        """With `reopen`, each line of a (channels, n) array gets its own stream, which then only moves forward."""
+        self._streams, self._reopen = {0: stream}, reopen
+        start = stream.tell()
         read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
         shape, fortran_order, self.dtype = read_header(stream)
         self._offset = stream.tell()
         shape = tuple(length for length in shape if length != 1)
         self.shape = shape[::-1] if fortran_order else shape
-        expected = self._offset + math.prod(shape) * self.dtype.itemsize
+        expected = self._offset - start + math.prod(shape) * self.dtype.itemsize
         if size < expected and not self.dtype.hasobject:
             raise InputError(f"the file is truncated: it has {size} of {expected} bytes")
 
@@ -51,14 +56,15 @@ class StoredArray:
         return self._read(0, 0, math.prod(self.shape))
 
     def _read(self, line: int, first: int, count: int) -> Any:
-        if line not in self._streams:
-            self._streams[line] = self._open_stream()
-        self._streams[line].seek(self._offset + first * self.dtype.itemsize)
-        return np.frombuffer(self._streams[line].read(count * self.dtype.itemsize), self.dtype, count)
+        if self._reopen and line not in self._streams and self.shape[0] <= MAX_CHANNELS:
+            self._streams[line] = self._reopen()
+        stream = self._streams.get(line, self._streams[0])
+        stream.seek(self._offset + first * self.dtype.itemsize)
+        return np.frombuffer(stream.read(count * self.dtype.itemsize), self.dtype, count)
 
 
 def load_npy(path: Path, handles: ExitStack) -> Sheet:
-    array = StoredArray(lambda: handles.enter_context(path.open("rb")), path.stat().st_size)
+    array = StoredArray(handles.enter_context(path.open("rb")), path.stat().st_size)
     if array.dtype.hasobject:
         raise InputError("it holds pickled Python objects, which are never loaded; save a plain array of numbers")
     if array.dtype.kind == "c" or len(array.shape) > 2:
@@ -68,25 +74,35 @@ def load_npy(path: Path, handles: ExitStack) -> Sheet:
 
 
 def load_npz(path: Path, handles: ExitStack) -> Sheet:
-    archive = handles.enter_context(zipfile.ZipFile(path))
+    archive, stream = handles.enter_context(zipfile.ZipFile(path)), handles.enter_context(path.open("rb"))
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     require_few_columns(len(members))
     sheet = Sheet([])
-    arrays = {}
+    arrays = []
     for member in members:
         name = member.filename.removesuffix(".npy")
-        array = StoredArray(partial(_open_member, path, member, handles), member.file_size)
+        array = _member(archive, member, stream, handles)
         if array.dtype.hasobject:
             sheet.notes.append(f"{name} holds pickled Python objects, which are never loaded.")
         elif math.prod(array.shape) >= (MAX_COLUMNS if array.dtype.kind in "SU" else MIN_ROWS):
-            arrays[re.sub(r"^arr_\d+$", "", name), name] = array
+            arrays.append((re.sub(r"^arr_\d+$", "", name), array))
         elif array.dtype.itemsize:
             sheet.facts[name] = fact_of(array.whole())
-    for (label, _), array in arrays.items():
+    for label, array in arrays:
         sheet.columns += columns_of(array, label, facts=sheet.facts)
     return sheet
 
 
-def _open_member(path: Path, member: zipfile.ZipInfo, handles: ExitStack) -> IO[bytes]:
-    # Members of one ZipFile share a file position, which some Python releases mishandle when seeking.
-    return handles.enter_context(handles.enter_context(zipfile.ZipFile(path)).open(member))
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, stream: IO[bytes], handles: ExitStack) -> StoredArray:
+    """A member that is not compressed is read from the file itself, since zipfile reads all that it seeks past."""
+    if member.compress_type != zipfile.ZIP_STORED:
+        return StoredArray(
+            _unpacked(archive, member, handles), member.file_size, partial(_unpacked, archive, member, handles)
+        )
+    stream.seek(member.header_offset + _ZIP_NAME_LENGTHS_AT)
+    stream.seek(sum(struct.unpack("<HH", stream.read(4))), io.SEEK_CUR)
+    return StoredArray(stream, member.file_size)
+
+
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, handles: ExitStack) -> IO[bytes]:
+    return handles.enter_context(archive.open(member))

@@ -200,3 +200,24 @@ def test_a_file_loads_only_its_own_library(tmp_path):
     code = "import sys, livekappa; livekappa.read(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.npy"], text=True).split()
     assert not {"polars", "h5py", "nptdms", "scipy", "numba", "openpyxl", "soundfile"} & set(modules)
+
+
+def test_a_nanosurf_spectrum_is_found_behind_an_image_and_scaled(tmp_path):
+    def channel(frame, axis, unit, bits):
+        keys = {"Frame": frame, "Points": 20, "Lines": 1, "SaveBits": bits, "Dim0Name": axis, "Dim0Unit": "kHz"}
+        keys |= {"Dim0Min": 1, "Dim0Range": 19, "Dim2Unit": unit, "Dim2Min": -1, "Dim2Range": 2}
+        return "".join(f"{key}={value}\r\n" for key, value in keys.items())
+
+    header = (
+        "[DataSet]\r\nGr1-Ch0=B\r\nGr0-Ch0=A\r\n"
+        f"[A]\r\n{channel('Scan', 'X', 'm', 32)}[B]\r\n{channel('FFT', 'Frequency', 'pm/sqrt(Hz)', 16)}#!"
+    )
+    counts = np.random.default_rng(0).integers(1, 2**15, 20).astype("<i2")
+    whole = header.encode() + bytes(80) + counts.tobytes()
+    (tmp_path / "a.nid").write_bytes(whole)
+    spectra = read(tmp_path / "a.nid")
+    np.testing.assert_allclose(spectra.frequency_hz, np.arange(1, 21) * 1e3)
+    np.testing.assert_allclose(spectra.psd, [(counts / 2**15 * 1e-12) ** 2])
+    (tmp_path / "a.nid").write_bytes(whole[:-1])
+    with pytest.raises(InputError, match="truncated"):
+        read(tmp_path / "a.nid")
