@@ -1,16 +1,15 @@
-"""The slow choices that traps and levers share: which points to mask, which terms to fit, how far to trust the model."""
+"""The slow choices that traps and levers share: which points to mask, and which band to fit."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from livekappa.calibration.model import TERMS, Data, Layout, Model, Solution, guess, resolution_hz
 from livekappa.calibration.result import Reason
-from livekappa.calibration.scoring import DIODE_FREQUENCY, FREQUENCY, PARAMETERS
+from livekappa.calibration.scoring import PARAMETERS
+from livekappa.calibration.selection import Candidates, Choice, is_plausible, is_swapped
 from livekappa.calibration.setup import FitSettings
 from livekappa.calibration.shapes import Shape
 from livekappa.dsp import spurs
@@ -21,31 +20,9 @@ from livekappa.dsp.spurs import Mask
 from livekappa.physics.arrays import Array
 
 FEWEST_POINTS = 12
-# The fall in deviance that each term must earn. Aliasing has no parameter, and only has to break a tie.
-PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 12.0}
-# A term that just failed to earn its place may well be there, so rivals are weighed with lighter penalties.
-RIVAL_PENALTY_SHARE = 0.4
-IMPLAUSIBLE_PENALTY = 10.0
-SWAPPED_PENALTY = 6.0  # for a corner above the cut-off of the diode, which is rare
-INCUMBENT_BONUS = 3.0  # keeps a live choice from flickering
-POOR_P_VALUE = 1e-3
 HARMLESS_MODEL_ERROR = 0.01
 HUMP_SD = 4.2
 MOST_HUMP_FRACTION = 0.2
-
-
-class Choice(NamedTuple):
-    """The best model over one band, with its rivals."""
-
-    best: Solution
-    rivals: list[Solution]
-    data: Data  # without the model error
-    model_error: float
-
-    @property
-    def p_value(self) -> float:
-        residuals = self.data.residuals(self.best.curve)
-        return self.data.p_value(float(residuals @ residuals), self.best.model.dof)
 
 
 @dataclass
@@ -94,6 +71,10 @@ class Survey:
     def points(self, low_hz: float, high_hz: float) -> slice:
         return slice(int(self.frequency_hz.searchsorted(low_hz)), int(self.frequency_hz.searchsorted(high_hz, "right")))
 
+    def hz_at(self, point: float) -> float:
+        below = min(max(int(point), 0), len(self.frequency_hz) - 2)
+        return float(np.interp(point, [below, below + 1], self.frequency_hz[below : below + 2]))
+
     def within(self, band: slice, low_hz: float, high_hz: float) -> slice:
         points = self.points(low_hz, high_hz)
         start = min(max(band.start, points.start), band.stop)
@@ -130,13 +111,16 @@ class Survey:
         """
         if not self.settings.mask_spurs:
             return False
-        ratio = self.psd[band] if fit is None else self.psd[band] / self.curve_at(band, fit)
-        if fit is not None:  # so that a strong line's leakage does not raise its own baseline
-            smooth = spurs.baseline(np.where(self.masked[band], 1.0, ratio), self.covariance[0])
-            smooth = np.maximum(smooth, 1.0)
+        if fit is None:
+            # The first bins of a steep spectrum stand above any median, but not above the bins before them.
+            descent = np.minimum.accumulate(self.psd[max(band.start - 1, 0) : band.stop])[-(band.stop - band.start) :]
+            ratio = self.psd[band] / np.maximum(
+                spurs.baseline(self.psd[band], self.covariance[0]), descent * (band.start > 0)
+            )
         else:
-            smooth = spurs.baseline(ratio, self.covariance[0])
-        ratio = ratio / smooth
+            ratio = self.psd[band] / self.curve_at(band, fit)
+            # Without the masked points, a strong line's leakage cannot raise its own baseline.
+            ratio /= np.maximum(spurs.baseline(np.where(self.masked[band], 1.0, ratio), self.covariance[0]), 1.0)
         lines = spurs.mask_lines(ratio, spurs.find_lines(ratio, max(self.covariance[0], HARMLESS_MODEL_ERROR**2)))
         return self._remask(band, lines | self.excluded[band])
 
@@ -165,108 +149,46 @@ class Survey:
         self,
         bands: Sequence[slice],
         shapes: Sequence[Shape],
-        options: dict[str, tuple[bool, ...]],
+        terms: dict[str, tuple[bool, ...]],
         start: Solution,
         resonance: Resonance | None = None,
     ) -> Choice:
         """The choice over the first of these ever narrower bands that fits, or else the widest that fits about best."""
+        candidates = Candidates(shapes, terms, self._incumbent and self._incumbent.name)
         tried: list[Choice] = []
-        for band in bands:
-            if tried and not self.is_enough(band):
-                break
-            choice = self._choose(band, shapes, options, start, resonance)
-            if not tried:
-                if self.mask_lines(band, choice.best):
-                    choice = self._choose(band, shapes, options, choice.best, resonance)
-                for _ in range(2):
-                    if not self._mask_humps(choice):
-                        break
-                    choice = self._choose(band, shapes, options, choice.best, resonance)
-            if not choice.model_error:
-                return choice
+        for band in filter(self.is_enough, bands):
+            choice = candidates.choose(*self.lay_out(band, resonance), start)
+            if not tried and self.mask_lines(band, choice.best):
+                choice = candidates.choose(*self.lay_out(band, resonance), choice.best)
+            for _ in range(1 if tried else 2):
+                if not self._mask_humps(choice):
+                    break
+                choice = candidates.choose(*self.lay_out(band, resonance), choice.best)
+            if is_plausible(choice.best):
+                start = choice.best
+                if not choice.model_error and not is_swapped(choice.best):
+                    return choice
             tried.append(choice)
-            start = choice.best
+        tried = [choice for choice in tried if is_plausible(choice.best)] or tried
         tolerable = max(1.5 * min(choice.model_error for choice in tried), HARMLESS_MODEL_ERROR)
         return next(choice for choice in tried if choice.model_error <= tolerable)
 
     def plan(self, choice: Choice) -> Plan:
         best, bins = choice.best, choice.best.model.layout.bins
-        half_step = self.step_hz / 2
-        masked = spurs.runs(self.masked[bins.points]) + bins.points.start
-        edges = zip(
-            self.frequency_hz[masked[:, 0]] - half_step, self.frequency_hz[masked[:, 1] - 1] + half_step, strict=True
-        )
-        plan = Plan(bins, best, model_error=choice.model_error, masked_hz=tuple((float(a), float(b)) for a, b in edges))
-        plan.rival_covariance = _rival_covariance(best, choice.rivals)
-        residuals = choice.data.with_model_error(choice.model_error).residuals(best.curve)[bins.used]
+        masked = spurs.runs(~bins.used.repeat(bins.counts[bins.band])) + bins.points.start
+        masked_hz = self.frequency_hz[masked - [0, 1]] + [-self.step_hz / 2, self.step_hz / 2]
+        plan = Plan(bins, best, model_error=choice.model_error, masked_hz=tuple(map(tuple, masked_hz.tolist())))
+        plan.rival_covariance, plan.foreign_fraction = choice.rival_covariance(), self._foreign_fraction(choice)
+        residuals = choice.widened.residuals(best.curve)[bins.used]
         plan.worst_residual = max(0.0, float(residuals.max()) - 4)
         if choice.model_error:
             expected = math.sqrt((choice.data.chi2_inflation - 1) / 2) / 2
             plan.correlation = max(0.0, float(residuals[1:] @ residuals[:-1] / (residuals @ residuals)) - expected)
-        plan.foreign_fraction = self._foreign_fraction(choice)
-        dropped = [term for term in ("diode", "floor") if term not in best.model.terms]
-        if unsure := [term for term in dropped if _weight_with(term, choice.rivals) > 0.3]:
-            plan.notes.append(
-                f"The data neither need nor rule out a {' or a '.join(unsure)}: left out, with the errors widened for it."
-            )
+        weights = choice.weights()
+        for term in ("diode", "floor"):
+            if term not in best.model.terms and weights @ [term in rival.model.terms for rival in choice.rivals] > 0.3:
+                plan.notes.append(f"A {term} is neither needed nor ruled out; the errors allow for that.")
         return plan
-
-    def _choose(
-        self,
-        band: slice,
-        shapes: Sequence[Shape],
-        options: dict[str, tuple[bool, ...]],
-        start: Solution,
-        resonance: Resonance | None,
-    ) -> Choice:
-        layout, data = self.lay_out(band, resonance)
-        rivals = self._fit_all(layout, data, shapes, options, start)
-        choice = Choice(min(rivals, key=self._score), rivals, data, 0.0)
-        if choice.p_value > POOR_P_VALUE:
-            return choice
-        for final in (False, True):
-            best, model_error = choice.best, 0.0
-            for _ in range(3):
-                model_error = _model_error(data, best)
-                best = best.model.fit(data.with_model_error(model_error), best.parameters)
-            if not final:
-                rivals = self._fit_all(layout, data.with_model_error(model_error), shapes, options, best)
-                best = min(rivals, key=self._score)
-            choice = Choice(best, rivals, data, model_error)
-        return choice
-
-    def _fit_all(
-        self, layout: Layout, data: Data, shapes: Sequence[Shape], options: dict[str, tuple[bool, ...]], start: Solution
-    ) -> list[Solution]:
-        """Every combination of terms; those with drift only if it earns its place beside the best without it."""
-
-        def fit(shape: Shape, terms: Iterable[str], near: Solution) -> Solution:
-            model = Model(layout, shape, terms)
-            return model.fit(data, model.start_from(near))
-
-        def combinations(drift: bool) -> list[Solution]:
-            switches = product(*(options | {"drift": (drift,)}).values())
-            term_sets = [[term for term, on in zip(options, switch, strict=True) if on] for switch in switches]
-            return [fit(shape, terms, start) for shape in shapes for terms in term_sets]
-
-        solutions = combinations(options["drift"][0])
-        if len(options["drift"]) > 1:
-            best = min(solutions, key=self._score)
-            drifting = min(
-                (fit(best.model.shape, best.model.terms | {"drift"}, near) for near in (best, start)), key=self._score
-            )
-            solutions.append(drifting)
-            if self._score(drifting) < self._score(best):
-                solutions += [
-                    other
-                    for other in combinations(True)
-                    if other.model.name != drifting.model.name or other.deviance < drifting.deviance - 1
-                ]
-        return solutions
-
-    def _score(self, solution: Solution) -> float:
-        incumbent = self._incumbent is not None and solution.model.name == self._incumbent.name
-        return _penalised(solution, 1.0) - INCUMBENT_BONUS * incumbent
 
     def _mask_humps(self, choice: Choice) -> bool:
         """Masks bins that stand out from their neighbours: a line too broad or too weak for `mask_lines`."""
@@ -303,49 +225,3 @@ class Survey:
         level = best.curve[0] - drift[0] if bins.points.start <= len(slowest) else np.median(self.psd[:50])
         below = max(0.0, float((slowest - level).sum()))
         return min(1.0, float((in_band + below + self.foreign_power) / self.psd.sum()))
-
-
-def _penalised(solution: Solution, share: float) -> float:
-    penalty = share * sum(PENALTIES[term] for term in solution.model.terms)
-    # A diode or drift can mimic the probe, and push its frequency out of the band.
-    frequency_hz = solution.model.layout.frequency_hz
-    plausible = solution.converged and frequency_hz[0] / 2 < math.exp(solution.parameters[FREQUENCY]) < frequency_hz[-1]
-    swapped = (
-        DIODE_FREQUENCY in solution.model.free and solution.parameters[DIODE_FREQUENCY] < solution.parameters[FREQUENCY]
-    )
-    return solution.deviance + penalty + IMPLAUSIBLE_PENALTY * (not plausible) + SWAPPED_PENALTY * swapped
-
-
-def _weights(rivals: Sequence[Solution]) -> Array:
-    scores = np.array([_penalised(rival, RIVAL_PENALTY_SHARE) for rival in rivals])
-    weights = np.exp((scores.min() - scores) / 2) if math.isfinite(scores.min()) else np.ones(len(scores))
-    return weights / weights.sum()
-
-
-def _weight_with(term: str, rivals: Sequence[Solution]) -> float:
-    return float(_weights(rivals) @ [term in rival.model.terms for rival in rivals])
-
-
-def _rival_covariance(best: Solution, rivals: Sequence[Solution]) -> Array:
-    """What the choice of model adds to the covariance of the probe's own parameters (Burnham and Anderson's sum)."""
-    own = slice(0, 3)
-    total = np.zeros((PARAMETERS, PARAMETERS))
-    for weight, rival in zip(_weights(rivals), rivals, strict=True):
-        shift = (rival.parameters - best.parameters)[own]
-        # A remote rival of little weight lies outside any 95% interval, yet would dominate a variance.
-        if weight > (0.15 if np.abs(shift).max() > 0.1 else 0.01):
-            total[own, own] += weight * np.outer(shift, shift)
-    return total
-
-
-def _model_error(data: Data, fit: Solution) -> float:
-    """The relative error that each bin needs, beside its noise, to bring χ² down to its expectation."""
-    squares = data.residuals(fit.curve) ** 2 * data.variance
-    extra = 0.0
-    for _ in range(30):  # Newton's method on 1/χ², which is nearly linear
-        terms = squares / (data.variance + extra)
-        chi2 = float(terms.sum())
-        if chi2 < 1.001 * fit.model.dof:
-            break
-        extra += chi2 * (chi2 / fit.model.dof - 1) / float((terms / (data.variance + extra)).sum())
-    return math.sqrt(extra)

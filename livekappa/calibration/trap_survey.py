@@ -1,50 +1,71 @@
 """Finds the band, masks and model for a trapped bead."""
 
+import copy
 import math
 
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.model import Model, Solution, guess
+from livekappa.calibration.model import Data, Model, Solution, guess
 from livekappa.calibration.probes import Trap
-from livekappa.calibration.scoring import FREQUENCY
+from livekappa.calibration.result import Reason
+from livekappa.calibration.scoring import DIODE_FREQUENCY, FLOOR, FREQUENCY
+from livekappa.calibration.selection import Choice, is_swapped, refit_swapped
 from livekappa.calibration.shapes import trap_shape
 from livekappa.calibration.survey import Plan, Survey
 
 STEEPEST_SLOPE = 5.5  # a bead with inertia, seen through a diode, stays gentler than this
-LEAST_GAIN = 25.0  # in deviance, over a floor and drift; noise alone gives less than 15
+LEAST_GAIN = 18.0  # in deviance, over a floor and drift; noise alone reaches it about once in 10,000
 POINTS_BELOW_CORNER = 24
 WEAKEST_CORNER_HZ = 0.5
 LOWEST_TOP_FOR_DIODE_HZ = 1500.0
+CAPTURED_MODEL_ERROR = 0.08
+LOWEST_USUAL_DIODE_HZ, HIGHEST_USUAL_CORNER_HZ = 5500.0, 12_000.0
+DEVIANCE_95 = 3.84
 
 
 def survey_trap(survey: Survey, trap: Trap) -> Plan:
     survey.mask_lines(survey.band)
     band = survey.below_cliff(survey.band, STEEPEST_SLOPE)
+    choice = _best_below(survey, band, trap)
+    if not survey.settings.band_hz:
+        # Electronic noise at high frequencies can capture the first fit, and with it the choice of band.
+        for fraction in (1 / 8, 1 / 32):
+            lower = survey.within(band, 0, fraction * survey.frequency_hz[band.stop - 1])
+            if choice.model_error < CAPTURED_MODEL_ERROR or not survey.is_enough(lower):
+                break
+            other = _best_below(survey, lower, trap)
+            convincing = survey.gain_over_background(other.best, other.widened) > 3 * LEAST_GAIN
+            inside = math.exp(other.best.parameters[FREQUENCY]) < other.best.model.layout.frequency_hz[-1] / 3
+            if convincing and inside and other.model_error < choice.model_error / 2:
+                choice = other
+    significant = survey.gain_over_background(choice.best, choice.widened) > LEAST_GAIN
+    if _rises_out_of_band(choice.best, significant):
+        wanted_hz = max(survey.step_hz / 16, WEAKEST_CORNER_HZ / POINTS_BELOW_CORNER)
+        return survey.failure(reasons.corner_below_band(survey.frequency_hz[band.start]), wanted_hz)
+    if not significant:
+        return survey.failure(reasons.NO_BEAD)
+    plan = survey.plan(choice)
+    plan.wanted_resolution_hz = (
+        max(math.exp(choice.best.parameters[FREQUENCY]), WEAKEST_CORNER_HZ) / POINTS_BELOW_CORNER
+    )
+    if DIODE_FREQUENCY in choice.best.model.free:
+        plan.reasons += _ambiguity(choice)
+        plan.solution = _with_profiled_corner(choice.best, choice.widened)
+    return plan
+
+
+def _best_below(survey: Survey, band: slice, trap: Trap) -> Choice:
     first = _first_fit(survey, band, trap)
     top_hz = survey.frequency_hz[band.stop - 1]
-    rate_hz = survey.spectrum.sample_rate_hz
-    options = {
+    terms = {
         "diode": survey.allowed("diode", top_hz > LOWEST_TOP_FOR_DIODE_HZ and not trap.exposure_s),
-        "aliasing": survey.allowed("aliasing", rate_hz is not None and band == survey.band),
+        "aliasing": survey.allowed("aliasing", survey.spectrum.sample_rate_hz is not None and band == survey.band),
         "floor": survey.allowed("floor"),
         "drift": survey.allowed("drift"),
     }
-    corner_hz = math.exp(first.parameters[FREQUENCY])
-    bands = [band] if survey.settings.band_hz else _ever_lower(survey, band, corner_hz)
-    choice = survey.settle(bands, [first.model.shape], options, first)
-    corner_hz = math.exp(choice.best.parameters[FREQUENCY])
-    if survey.gain_over_background(choice.best, choice.data.with_model_error(choice.model_error)) < LEAST_GAIN:
-        # Drift and a corner below the band look alike, until a finer spectrum tells them apart.
-        used = choice.data.averages > 0
-        if choice.best.curve[0] > 30 * np.median(choice.data.power[used][-20:]):
-            low_hz = survey.frequency_hz[band.start]
-            wanted_hz = max(survey.step_hz / 16, WEAKEST_CORNER_HZ / POINTS_BELOW_CORNER)
-            return survey.failure(reasons.corner_below_band(low_hz), wanted_hz)
-        return survey.failure(reasons.NO_BEAD)
-    plan = survey.plan(choice)
-    plan.wanted_resolution_hz = max(corner_hz, WEAKEST_CORNER_HZ) / POINTS_BELOW_CORNER
-    return plan
+    bands = [band] if survey.settings.band_hz else _ever_lower(survey, band, math.exp(first.parameters[FREQUENCY]))
+    return survey.settle(bands, [first.model.shape], terms, first)
 
 
 def _first_fit(survey: Survey, band: slice, trap: Trap) -> Solution:
@@ -55,7 +76,7 @@ def _first_fit(survey: Survey, band: slice, trap: Trap) -> Solution:
     data = data.with_model_error(0.1)
     frequency_hz, power = layout.frequency_hz[layout.bins.used], data.power[layout.bins.used]
     fits = []
-    for corner_hz in np.geomspace(frequency_hz[0], frequency_hz[-1], 6)[1:-1]:
+    for corner_hz in frequency_hz[0] * (frequency_hz[-1] / frequency_hz[0]) ** np.array([0.15, 0.4, 0.6, 0.8]):
         at = frequency_hz.searchsorted(corner_hz)
         diffusion = 2 * (math.pi * corner_hz) ** 2 * power[max(0, at - 4) : at + 4].mean()
         start = guess(corner_hz, diffusion, floor=power.min() / 3, drift=power[0] / 10)
@@ -68,4 +89,59 @@ def _ever_lower(survey: Survey, band: slice, corner_hz: float) -> list[slice]:
     top_hz = survey.frequency_hz[band.stop - 1]
     lowest_hz = min(8 * corner_hz, max(2.5 * corner_hz, top_hz / 3))
     tops_hz = top_hz * np.concatenate([[0.75, 0.55], 0.4 / 2 ** np.arange(10)])
-    return [band, *(survey.within(band, 0, hz) for hz in tops_hz[tops_hz >= lowest_hz])]
+    last_hz = [lowest_hz] if tops_hz[-1] < lowest_hz < tops_hz[0] else []
+    return [band, *(survey.within(band, 0, hz) for hz in [*tops_hz[tops_hz > 1.2 * lowest_hz], *last_hz])]
+
+
+def _rises_out_of_band(fit: Solution, significant: bool) -> bool:
+    """Whether the spectrum is a slope with no corner to speak of. Only a finer one can tell a weak trap from drift."""
+    if not significant:
+        return bool(fit.curve[0] > 20 * fit.curve[-1])
+    drift = fit.model.drift_at(fit.parameters)
+    background = drift + fit.parameters[FLOOR]
+    thermal = fit.curve - background
+    near_top = math.exp(fit.parameters[FREQUENCY]) > fit.model.layout.frequency_hz[-1] / 1.5
+    return bool(drift[0] > 10 * thermal[0] and (near_top or (thermal < 2 * background).all()))
+
+
+def _ambiguity(choice: Choice) -> list[Reason]:
+    """A stiff trap's corner and its diode's cut-off can change places with hardly any change in the curve."""
+    best = choice.best
+    corner_hz, cutoff_hz = np.exp(best.parameters[[FREQUENCY, DIODE_FREQUENCY]]).tolist()
+    if corner_hz < LOWEST_USUAL_DIODE_HZ or cutoff_hz > HIGHEST_USUAL_CORNER_HZ:
+        return []
+    other = refit_swapped(best, choice.widened)
+    apart = abs(other.parameters[FREQUENCY] - best.parameters[FREQUENCY]) > 0.1
+    if not (apart and other.deviance < best.deviance + DEVIANCE_95):
+        return []
+    message = (
+        f"The corner at {corner_hz:.0f} Hz and the diode's cut-off at {cutoff_hz:.0f} Hz could be the other way round. "
+        "Measure the diode with a weaker trap, and give diode_frequency_hz."
+    )
+    return [Reason("ambiguous_corner", message)]
+
+
+def _with_profiled_corner(best: Solution, data: Data) -> Solution:
+    """The fit, with a prior that brings the corner's error down to what the likelihood itself allows.
+
+    Where the corner meets the diode's cut-off the likelihood is flat to second order, and its curvature alone would
+    give an error without bound.
+    """
+    error = math.sqrt(best.covariance()[FREQUENCY, FREQUENCY])
+    if error < 0.05:
+        return best
+    pinned = copy.copy(best.model)
+    pinned.limits = pinned.limits.copy()
+    reach = 0.0
+    for direction in (-1, 1):
+        fit, distance = best, 0.0
+        while distance < 2 * min(error, 1) and fit.deviance < best.deviance + DEVIANCE_95:
+            distance += max(0.02, distance / 4)
+            pinned.limits[:2, FREQUENCY] = best.parameters[FREQUENCY] + direction * distance
+            fit = pinned.fit(data, pinned.start_from(fit))
+            if is_swapped(fit) and not is_swapped(best) and distance > 0.1:
+                break
+        reach = max(reach, distance)
+    best.model.limits[3, FREQUENCY] = best.parameters[FREQUENCY]
+    best.model.prior_precision[FREQUENCY, FREQUENCY] = max(0.0, DEVIANCE_95 / reach**2 - error**-2)
+    return best.model.fit(data, best.parameters)

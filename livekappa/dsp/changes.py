@@ -41,7 +41,7 @@ class Judgement(NamedTuple):
 
 
 class ChangeDetector:
-    """Compares each segment, and ever longer windows of the latest, with those before. After a change, make a new one."""
+    """Compares each segment, and ever longer windows of the latest, with those before."""
 
     def __init__(self, frequency_hz: Array, longest_window: float, resonance: Resonance | None = None) -> None:
         """`longest_window` counts segments. A `resonance` gets bands of its own."""

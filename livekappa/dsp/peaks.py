@@ -32,6 +32,9 @@ class Peak(NamedTuple):
     resolved: bool
     skirted: bool
 
+    def moved(self, points: int) -> "Peak":
+        return self._replace(centre=self.centre + points, start=self.start + points, stop=self.stop + points)
+
 
 def find_peaks(psd: Array, covariance: Array) -> list[Peak]:
     """Peaks up to a few percent of the spectrum's length in width. `psd` must be positive."""
@@ -51,11 +54,14 @@ def find_peaks(psd: Array, covariance: Array) -> list[Peak]:
             part = excess[start:stop]
             area, top = float(part.sum()) * scale, part**2
             centre = (start + float(top @ np.arange(len(part)) / top.sum()) + 0.5) * scale - 0.5
-            finer = sum(peak.area for peak in uncleaned if start * scale <= peak.centre < stop * scale)
-            if finer > 0.4 * area:
+            finer = [peak for peak in uncleaned if start * scale <= peak.centre < stop * scale]
+            if sum(peak.area for peak in finer) > 0.4 * area:
                 continue
             width = max(area / float(part.max()) * 2 / math.pi, (np.count_nonzero(part > part.max() / 2) - 1) * scale)
-            peak = _examined(psd, covariance, Peak(centre, width, area, start * scale, stop * scale, True, True))
+            peak = Peak(centre, float(width), area, start * scale, stop * scale, resolved=True, skirted=True)
+            # What is too narrow for a coarse scale to measure, or has a thermal core, is left for a fit to judge.
+            if scale == 1 or (width > WINDOW_WIDTH_POINTS * scale and not any(core.skirted for core in finer)):
+                peak = _examined(psd, covariance, peak)
             peaks.append(peak)
             if scale == 1 and not peak.skirted and not peak.resolved:
                 near = slice(max(0, start - 100), stop + 100)

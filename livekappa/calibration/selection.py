@@ -1,0 +1,150 @@
+"""Chooses among the models that could describe one band, and measures how far the best of them falls short."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from livekappa.calibration.model import Data, Layout, Model, Solution
+from livekappa.calibration.scoring import (
+    AMPLITUDE,
+    DIODE_ALPHA_SQUARED,
+    DIODE_FREQUENCY,
+    FREQUENCY,
+    PARAMETERS,
+    QUALITY,
+)
+from livekappa.calibration.shapes import Shape
+from livekappa.physics.arrays import Array
+
+# The fall in deviance that each term must earn. Aliasing has no parameter, and only has to break a tie.
+PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 8.0}
+# A term that just failed to earn its place may well be there, so rivals are weighed with lighter penalties.
+RIVAL_PENALTY_SHARE = 0.4
+# A diode or drift can mimic the probe, and push its frequency above the diode's own or out of the band.
+SWAPPED_PENALTY, IMPLAUSIBLE_PENALTY = 6.0, 10.0
+INCUMBENT_BONUS = 3.0  # keeps a live choice from flickering
+POOR_P_VALUE = 1e-3
+
+
+class Choice(NamedTuple):
+    """The best model over one band, with its rivals."""
+
+    best: Solution
+    rivals: list[Solution]
+    data: Data  # without the model error
+    model_error: float
+
+    @property
+    def widened(self) -> Data:
+        return self.data.with_model_error(self.model_error)
+
+    def weights(self) -> Array:
+        """How far the data support each rival."""
+        scores = np.array([_penalised(rival, RIVAL_PENALTY_SHARE) for rival in self.rivals])
+        weights = np.exp((scores.min() - scores) / 2) if math.isfinite(scores.min()) else np.ones(len(scores))
+        return weights / weights.sum()
+
+    def rival_covariance(self) -> Array:
+        """What the choice of model adds to the covariance of the probe's own parameters."""
+        own = slice(FREQUENCY, QUALITY + 1)
+        total = np.zeros((PARAMETERS, PARAMETERS))
+        for weight, rival in zip(self.weights(), self.rivals, strict=True):
+            shift = (rival.parameters - self.best.parameters)[own]
+            # A remote rival of little weight lies outside any 95% interval, yet would dominate a variance.
+            if weight > (0.15 if np.abs(shift).max() > 0.1 else 0.01):
+                total[own, own] += weight * np.outer(shift, shift)
+        return total
+
+
+class Candidates(NamedTuple):
+    """Each shape with each combination of terms. `terms` says whether to try each one off, on, or both ways."""
+
+    shapes: Sequence[Shape]
+    terms: dict[str, tuple[bool, ...]]
+    incumbent: str | None
+
+    def choose(self, layout: Layout, data: Data, start: Solution) -> Choice:
+        rivals = self._fit_all(layout, data, start)
+        best = min(rivals, key=self._score)
+        residuals = data.residuals(best.curve)
+        if data.p_value(float(residuals @ residuals), best.model.dof) > POOR_P_VALUE:
+            return Choice(best, rivals, data, 0.0)
+        # The misfit of precise bins would otherwise decide the choice, so it is made again with a model error.
+        best, model_error = _with_model_error(data, best)
+        rivals = self._fit_all(layout, data.with_model_error(model_error), best)
+        best, model_error = _with_model_error(data, min(rivals, key=self._score))
+        return Choice(best, rivals, data, model_error)
+
+    def _fit_all(self, layout: Layout, data: Data, start: Solution) -> list[Solution]:
+        """Those with drift are fitted only if it earns its place beside the best without it."""
+        without, *with_drift = self.terms["drift"]
+        solutions = [_fit(layout, data, shape, terms, start) for shape, terms in self._combinations(without)]
+        if not with_drift:
+            return solutions
+        best = min(solutions, key=self._score)
+        tried = best.model.shape, best.model.terms | {"drift"}
+        drifting = min((_fit(layout, data, *tried, near) for near in (best, start)), key=self._score)
+        if self._score(drifting) < self._score(best):
+            others = (other for other in self._combinations(True) if other != tried)
+            solutions += [_fit(layout, data, shape, terms, drifting) for shape, terms in others]
+        return [*solutions, drifting]
+
+    def _combinations(self, drift: bool) -> list[tuple[Shape, frozenset[str]]]:
+        options = self.terms | {"drift": (drift,)}
+        switches = [dict(zip(options, switch, strict=True)) for switch in product(*options.values())]
+        return [(shape, frozenset(filter(switch.get, switch))) for shape in self.shapes for switch in switches]
+
+    def _score(self, solution: Solution) -> float:
+        return _penalised(solution, 1.0) - INCUMBENT_BONUS * (solution.model.name == self.incumbent)
+
+
+def is_plausible(solution: Solution) -> bool:
+    frequency_hz = solution.model.layout.frequency_hz
+    return solution.converged and frequency_hz[0] / 2 < math.exp(solution.parameters[FREQUENCY]) < frequency_hz[-1]
+
+
+def is_swapped(solution: Solution) -> bool:
+    """Whether a fitted diode cuts off below the corner, which is rare."""
+    parameters = solution.parameters
+    return DIODE_FREQUENCY in solution.model.free and parameters[DIODE_FREQUENCY] < parameters[FREQUENCY]
+
+
+def refit_swapped(solution: Solution, data: Data) -> Solution:
+    """The fit with the corner and the diode's cut-off exchanged, which for a Lorentzian gives the very same curve."""
+    start = solution.parameters.copy()
+    log_ratio = start[DIODE_FREQUENCY] - start[FREQUENCY]
+    start[[FREQUENCY, DIODE_FREQUENCY]] = start[[DIODE_FREQUENCY, FREQUENCY]]
+    start[AMPLITUDE] += 2 * log_ratio
+    start[DIODE_ALPHA_SQUARED] *= math.exp(-2 * log_ratio)
+    return solution.model.fit(data, solution.model.start_from(start))
+
+
+def _fit(layout: Layout, data: Data, shape: Shape, terms: Iterable[str], near: Solution) -> Solution:
+    model = Model(layout, shape, terms)
+    solution = model.fit(data, model.start_from(near))
+    if not is_swapped(solution):
+        return solution
+    return min(solution, refit_swapped(solution, data), key=lambda fit: _penalised(fit, 1.0))
+
+
+def _penalised(solution: Solution, share: float) -> float:
+    penalty = share * sum(PENALTIES[term] for term in solution.model.terms)
+    penalty += IMPLAUSIBLE_PENALTY * (not is_plausible(solution)) + SWAPPED_PENALTY * is_swapped(solution)
+    return solution.deviance + penalty
+
+
+def _with_model_error(data: Data, fit: Solution) -> tuple[Solution, float]:
+    """The fit, and the relative error that each bin needs beside its noise to bring χ² down to its expectation."""
+    extra = 0.0
+    for _ in range(3):
+        squares, extra = data.residuals(fit.curve) ** 2 * data.variance, 0.0
+        for _ in range(30):  # Newton's method on 1/χ², which is nearly linear
+            terms = squares / (data.variance + extra)
+            if not (chi2 := float(terms.sum())) > 1.001 * fit.model.dof:
+                break
+            extra += chi2 * (chi2 / fit.model.dof - 1) / float((terms / (data.variance + extra)).sum())
+        fit = fit.model.fit(data.with_model_error(math.sqrt(extra)), fit.parameters)
+    return fit, math.sqrt(extra)
