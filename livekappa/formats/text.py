@@ -23,7 +23,7 @@ from livekappa.physics.arrays import Array
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_ACROSS_BYTES = 10**8
 HEAD_CHARACTERS = 2**18  # the layout is judged from these, and the header must end within the first half
-_PIECE_CHARACTERS = 2**22
+_PIECE_CHARACTERS = 2**21
 _PIECES_AT_ONCE = 2
 _SIDE_LINES = 32  # how far down settings can stand beside the data
 
