@@ -13,8 +13,7 @@ from livekappa.calibration import drawing
 from livekappa.calibration.drawing import Histogram, Range, SpectrumCurves
 from livekappa.calibration.report.sheet import BLUE, FAINT, MARGIN, MUTED, ORANGE, PURPLE, Sheet
 from livekappa.calibration.result import Result
-from livekappa.fit.plots import _draw_autocorrelogram as draw_autocorrelogram
-from livekappa.fit.plots import _draw_histogram as draw_histogram
+from livekappa.fit.residual_plots import draw_autocorrelogram, draw_histogram
 from livekappa.physics.arrays import Array
 
 # Inches. Each panel has room for its labels to the left and below, and for its title above.
