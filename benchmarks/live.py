@@ -1,7 +1,5 @@
 """The daemon's pipeline run on simulated time, with no threads or sockets, for validation and tests."""
 
-import numpy as np
-
 from livekappa.calibration.pipeline import Pipeline
 from livekappa.calibration.setup import FitSettings, Setup
 from livekappa.dsp.blocks import Block

@@ -59,7 +59,7 @@ def find_modes(survey: Survey, searched: slice, peaks: list[Peak]) -> list[Mode]
             searched, 0, CLEAR_OF_NEXT_MODE * min((mode.resonance.frequency_hz for mode in modes), default=math.inf)
         )
         if survey.is_enough(below):
-            centres_hz = np.geomspace(*survey.frequency_hz[[below.start, below.stop - 1]], 7)[2:-1].tolist()
+            centres_hz = np.geomspace(survey.hz_at(below.start), survey.hz_at(below.stop - 1), 7)[2:-1].tolist()
             modes += [mode for hz in centres_hz if (mode := _fit_mode(survey, below, Resonance(hz, 2 * hz)))]
     distinct: list[Mode] = []
     for mode in sorted(modes, key=lambda mode: -mode.contrast):
@@ -98,7 +98,7 @@ def _fit_mode(survey: Survey, searched: slice, resonance: Resonance) -> Mode | N
             return None
         layout, data = survey.lay_out(band, resonance)
         model, data = Model(layout, SECOND_ORDER, ("floor", "drift")), data.with_model_error(0.05)
-        starts = [_guess(layout, data, resonance, survey.step_hz), *([fit] if fit else [])]
+        starts: list[Solution | Array] = [_guess(layout, data, resonance, survey.step_hz), *([fit] if fit else [])]
         fit = min((model.fit(data, model.start_from(start)) for start in starts), key=lambda fit: fit.deviance)
         mode = as_mode(fit, searched)
         before, resonance = resonance, mode.resonance

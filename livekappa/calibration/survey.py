@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from livekappa.calibration import masking
 from livekappa.calibration.model import TERMS, Data, Layout, Model, Solution, guess, resolution_hz
 from livekappa.calibration.result import Reason
 from livekappa.calibration.scoring import PARAMETERS
@@ -20,9 +21,7 @@ from livekappa.dsp.spurs import Mask
 from livekappa.physics.arrays import Array
 
 FEWEST_POINTS = 12
-HARMLESS_MODEL_ERROR = 0.01
-HUMP_SD = 4.2
-MOST_HUMP_FRACTION = 0.2
+MOST_MASKING_ROUNDS = 4
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Survey:
         self.excluded = ~(spectrum.psd > 0)
         for low_hz, high_hz in settings.exclude_hz:
             self.excluded[self.points(low_hz - self.step_hz / 2, high_hz + self.step_hz / 2)] = True
-        self.masked = self.excluded.copy()
+        self.masked, self._humps = self.excluded.copy(), np.zeros_like(self.excluded)
         positive = spectrum.psd > 0
         self.psd = spectrum.psd
         if positive.any() and not positive.all():
@@ -81,7 +80,7 @@ class Survey:
         return slice(start, max(start, min(band.stop, points.stop)))
 
     def is_enough(self, band: slice) -> bool:
-        return np.count_nonzero(~self.masked[band]) >= FEWEST_POINTS
+        return int(np.count_nonzero(~self.masked[band])) >= FEWEST_POINTS
 
     def failure(self, reason: Reason, wanted_resolution_hz: float = math.inf) -> Plan:
         bins = Bins(self.frequency_hz, self.whole, self.masked)
@@ -104,25 +103,13 @@ class Survey:
         lower = self.within(band, 0, top_hz) if top_hz else band
         return lower if self.is_enough(lower) else band
 
-    def mask_lines(self, band: slice, fit: Solution | None = None) -> bool:
-        """Masks the band's narrow lines afresh, and says whether that changed anything.
-
-        They are sought against a running median, of the ratio to the fit once there is one.
-        """
-        if not self.settings.mask_spurs:
-            return False
-        if fit is None:
+    def mask_lines(self, band: slice) -> None:
+        """Before there is a fit, masks what stands above a running median."""
+        if self.settings.mask_spurs:
             # The first bins of a steep spectrum stand above any median, but not above the bins before them.
             descent = np.minimum.accumulate(self.psd[max(band.start - 1, 0) : band.stop])[-(band.stop - band.start) :]
-            ratio = self.psd[band] / np.maximum(
-                spurs.baseline(self.psd[band], self.covariance[0]), descent * (band.start > 0)
-            )
-        else:
-            ratio = self.psd[band] / self.curve_at(band, fit)
-            # Without the masked points, a strong line's leakage cannot raise its own baseline.
-            ratio /= np.maximum(spurs.baseline(np.where(self.masked[band], 1.0, ratio), self.covariance[0]), 1.0)
-        lines = spurs.mask_lines(ratio, spurs.find_lines(ratio, max(self.covariance[0], HARMLESS_MODEL_ERROR**2)))
-        return self._remask(band, lines | self.excluded[band])
+            smooth = np.maximum(spurs.baseline(self.psd[band], self.covariance[0]), descent * (band.start > 0))
+            self._remask(band, masking.lines(self.frequency_hz[band], self.psd[band] / smooth, self.covariance[0]))
 
     def curve_at(self, band: slice, fit: Solution) -> Array:
         return np.exp(np.interp(self.frequency_hz[band], fit.model.layout.frequency_hz, np.log(fit.curve)))
@@ -154,14 +141,12 @@ class Survey:
         resonance: Resonance | None = None,
     ) -> Choice:
         """The choice over the first of these ever narrower bands that fits, or else the widest that fits about best."""
-        candidates = Candidates(shapes, terms, self._incumbent and self._incumbent.name)
+        candidates = Candidates(shapes, terms, self._incumbent.name if self._incumbent else None)
         tried: list[Choice] = []
         for band in filter(self.is_enough, bands):
             choice = candidates.choose(*self.lay_out(band, resonance), start)
-            if not tried and self.mask_lines(band, choice.best):
-                choice = candidates.choose(*self.lay_out(band, resonance), choice.best)
-            for _ in range(1 if tried else 2):
-                if not self._mask_humps(choice):
+            for _ in range(1 if tried else MOST_MASKING_ROUNDS):
+                if not self._mask_against(choice, resonance):
                     break
                 choice = candidates.choose(*self.lay_out(band, resonance), choice.best)
             if is_plausible(choice.best):
@@ -170,7 +155,7 @@ class Survey:
                     return choice
             tried.append(choice)
         tried = [choice for choice in tried if is_plausible(choice.best)] or tried
-        tolerable = max(1.5 * min(choice.model_error for choice in tried), HARMLESS_MODEL_ERROR)
+        tolerable = max(1.5 * min(choice.model_error for choice in tried), masking.HARMLESS_MODEL_ERROR)
         return next(choice for choice in tried if choice.model_error <= tolerable)
 
     def plan(self, choice: Choice) -> Plan:
@@ -190,27 +175,22 @@ class Survey:
                 plan.notes.append(f"A {term} is neither needed nor ruled out; the errors allow for that.")
         return plan
 
-    def _mask_humps(self, choice: Choice) -> bool:
-        """Masks bins that stand out from their neighbours: a line too broad or too weak for `mask_lines`."""
+    def _mask_against(self, choice: Choice, resonance: Resonance | None) -> bool:
+        """Masks afresh what stands above this fit, and says whether that changed anything."""
         if not self.settings.mask_spurs:
             return False
-        bins = choice.best.model.layout.bins
-        used = np.flatnonzero(bins.used)
-        ratio = (choice.data.power / choice.best.curve)[used]
-        scores = spurs.gamma_score(ratio, choice.data.variance[used] + (choice.model_error / 2) ** 2)
-        scores -= np.maximum(spurs.running_median(scores, 31), 0)
-        scores /= max(1.0, 1.48 * float(np.median(np.abs(scores))))
-        humps = np.zeros(len(bins.used), dtype=bool)
-        for start, stop in spurs.runs(scores > 1).tolist():
-            part = scores[start:stop]
-            # Neighbouring narrow bins share noise, which is why the sum must reach further.
-            if part.max() > HUMP_SD or (part.sum() / math.sqrt(len(part)) > 1.5 * HUMP_SD and len(part) < 15):
-                humps[used[max(0, start - 1) : stop + 1]] = True
-        if not 0 < humps.sum() <= MOST_HUMP_FRACTION * len(used):
-            return False
-        return self._remask(bins.points, self.masked[bins.points] | humps.repeat(bins.counts[bins.band]))
+        band, variance = choice.best.model.layout.bins.points, self.covariance[0]
+        ratio = self.psd[band] / self.curve_at(band, choice.best)
+        # Without the masked points, a strong line's leakage cannot raise its own baseline.
+        ratio /= np.maximum(spurs.baseline(np.where(self.masked[band], 1.0, ratio), variance), 1.0)
+        lines = masking.lines(self.frequency_hz[band], ratio, variance, resonance)
+        if self._remask(band, lines):
+            return True
+        self._humps[band] |= masking.humps(choice, resonance)
+        return self._remask(band, lines)
 
-    def _remask(self, band: slice, masked: Mask) -> bool:
+    def _remask(self, band: slice, lines: Mask) -> bool:
+        masked = lines | self._humps[band] | self.excluded[band]
         if np.array_equal(masked, self.masked[band]) or np.count_nonzero(~masked) < FEWEST_POINTS:
             return False
         self.masked[band] = masked

@@ -51,6 +51,7 @@ class Tracker:
         self._restarts = self._false_starts = 0
         self._earlier: list[tuple[int, int]] = []
         self._changes: list[int] = []
+        self._viewed: tuple[int, bool] | None = None
         self._position, self._end = history.span()  # offline, `_end` is where the samples now being averaged stop
         self._begin(self._position)
 
@@ -160,7 +161,7 @@ class Tracker:
         self._stretch = Stretch(
             start, self._rate_hz, length, self._settings, self._resolved_resonance(length), expected
         )
-        self._viewed: tuple[int, bool] | None = None
+        self._viewed = None
 
     def _since(self, start: int) -> Iterable[Block]:
         return self._history.blocks(min(max(start, self._history.span()[0]), self._position), self._position)

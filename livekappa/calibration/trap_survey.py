@@ -27,25 +27,16 @@ DEVIANCE_95 = 3.84
 def survey_trap(survey: Survey, trap: Trap) -> Plan:
     survey.mask_lines(survey.band)
     band = survey.below_cliff(survey.band, STEEPEST_SLOPE)
-    choice = _best_below(survey, band, trap)
-    if not survey.settings.band_hz:
-        # Electronic noise at high frequencies can capture the first fit, and with it the choice of band.
-        for fraction in (1 / 8, 1 / 32):
-            lower = survey.within(band, 0, fraction * survey.frequency_hz[band.stop - 1])
-            if choice.model_error < CAPTURED_MODEL_ERROR or not survey.is_enough(lower):
-                break
-            other = _best_below(survey, lower, trap)
-            convincing = survey.gain_over_background(other.best, other.widened) > 3 * LEAST_GAIN
-            inside = math.exp(other.best.parameters[FREQUENCY]) < other.best.model.layout.frequency_hz[-1] / 3
-            if convincing and inside and other.model_error < choice.model_error / 2:
-                choice = other
-    significant = survey.gain_over_background(choice.best, choice.widened) > LEAST_GAIN
-    if _rises_out_of_band(choice.best, significant):
-        wanted_hz = max(survey.step_hz / 16, WEAKEST_CORNER_HZ / POINTS_BELOW_CORNER)
-        return survey.failure(reasons.corner_below_band(survey.frequency_hz[band.start]), wanted_hz)
-    if not significant:
-        return survey.failure(reasons.NO_BEAD)
+    choice, doubts = _best_below(survey, band, trap), []
+    if choice.model_error > CAPTURED_MODEL_ERROR and (lower := _best_far_below(survey, band, trap, choice)):
+        choice, doubts = lower, [reasons.poor_fit(choice.model_error)]
+    if reason := _why_no_corner(survey, choice):
+        # Only a finer spectrum can tell drift from a trap whose corner lies below the band.
+        rises = choice.best.curve[0] > 1.5 * choice.best.curve.min()
+        finer_hz = max(survey.step_hz / 16, WEAKEST_CORNER_HZ / POINTS_BELOW_CORNER)
+        return survey.failure(reason, finer_hz if rises else math.inf)
     plan = survey.plan(choice)
+    plan.reasons += doubts
     plan.wanted_resolution_hz = (
         max(math.exp(choice.best.parameters[FREQUENCY]), WEAKEST_CORNER_HZ) / POINTS_BELOW_CORNER
     )
@@ -93,15 +84,29 @@ def _ever_lower(survey: Survey, band: slice, corner_hz: float) -> list[slice]:
     return [band, *(survey.within(band, 0, hz) for hz in [*tops_hz[tops_hz > 1.2 * lowest_hz], *last_hz])]
 
 
-def _rises_out_of_band(fit: Solution, significant: bool) -> bool:
-    """Whether the spectrum is a slope with no corner to speak of. Only a finer one can tell a weak trap from drift."""
-    if not significant:
-        return bool(fit.curve[0] > 20 * fit.curve[-1])
+def _best_far_below(survey: Survey, band: slice, trap: Trap, poor: Choice) -> Choice | None:
+    """A much better fit at low frequencies, for when electronic noise higher up has captured the first one."""
+    for fraction in () if survey.settings.band_hz else (1 / 8, 1 / 32):
+        lower = survey.within(band, 0, top_hz := fraction * survey.frequency_hz[band.stop - 1])
+        if survey.is_enough(lower):
+            choice = _best_below(survey, lower, trap)
+            inside = math.exp(choice.best.parameters[FREQUENCY]) < top_hz / 3
+            if inside and choice.model_error < poor.model_error / 2 and not _why_no_corner(survey, choice):
+                return choice
+    return None
+
+
+def _why_no_corner(survey: Survey, choice: Choice) -> Reason | None:
+    fit, frequency_hz = choice.best, choice.best.model.layout.frequency_hz
     drift = fit.model.drift_at(fit.parameters)
     background = drift + fit.parameters[FLOOR]
     thermal = fit.curve - background
-    near_top = math.exp(fit.parameters[FREQUENCY]) > fit.model.layout.frequency_hz[-1] / 1.5
-    return bool(drift[0] > 10 * thermal[0] and (near_top or (thermal < 2 * background).all()))
+    # A slope can be fitted as drift, with a faint "bead" that only mends the floor or the top of the band.
+    near_top = math.exp(fit.parameters[FREQUENCY]) > frequency_hz[-1] / 1.5
+    only_slope = drift[0] > 3 * thermal[0] and (near_top or (thermal < 2 * background).all())
+    if not only_slope and survey.gain_over_background(fit, choice.widened) > LEAST_GAIN:
+        return None
+    return reasons.corner_below_band(frequency_hz[0]) if fit.curve[0] > 100 * fit.curve.min() else reasons.NO_BEAD
 
 
 def _ambiguity(choice: Choice) -> list[Reason]:

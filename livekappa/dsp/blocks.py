@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
 from livekappa.errors import InputError
@@ -45,7 +46,7 @@ class ArrayHistory(NamedTuple):
 def real_array(name: str, values: ArrayLike) -> Array:
     """`values` as an array of real numbers of any type, not copied. Masked entries become NaN."""
     try:
-        array = values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        array = np.ma.filled(values.astype(float), np.nan) if isinstance(values, MaskedArray) else np.asarray(values)
     except ValueError:
         raise InputError(f"{name} must be a rectangular array of numbers") from None
     if array.dtype.kind not in "fiu":

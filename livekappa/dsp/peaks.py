@@ -57,8 +57,8 @@ def find_peaks(psd: Array, covariance: Array) -> list[Peak]:
             finer = [peak for peak in uncleaned if start * scale <= peak.centre < stop * scale]
             if sum(peak.area for peak in finer) > 0.4 * area:
                 continue
-            width = max(area / float(part.max()) * 2 / math.pi, (np.count_nonzero(part > part.max() / 2) - 1) * scale)
-            peak = Peak(centre, float(width), area, start * scale, stop * scale, resolved=True, skirted=True)
+            width = max(area / float(part.max()) * 2 / math.pi, (int((part > part.max() / 2).sum()) - 1) * scale)
+            peak = Peak(centre, width, area, start * scale, stop * scale, resolved=True, skirted=True)
             # What is too narrow for a coarse scale to measure, or has a thermal core, is left for a fit to judge.
             if scale == 1 or (width > WINDOW_WIDTH_POINTS * scale and not any(core.skirted for core in finer)):
                 peak = _examined(psd, covariance, peak)

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit, uintp
+from numpy.typing import NDArray
 from rocket_fft import c2c
 
 from livekappa.physics.arrays import Array
+
+Complex = NDArray[np.complex128]
 
 BATCH_SAMPLES = 2**16  # enough to hide the cost of a Python call, few enough to stay in the processor's cache
 FFTS_AT_ONCE = 4  # the library gives each lane of a SIMD register its own transform
@@ -77,7 +80,7 @@ class Segmenter:
 @lru_cache(maxsize=4)
 def _tables(sample_rate_hz: float, length: int) -> tuple[Array, Array, Array]:
     """Frequencies, the window scaled to give a one-sided density, and cos and sin of each bin's phase step."""
-    frequency_hz = np.fft.rfftfreq(length, 1 / sample_rate_hz)
+    frequency_hz = np.arange(length // 2 + 1, dtype=float) * (sample_rate_hz / length)
     frequency_hz.flags.writeable = False  # every spectrum shares it
     phase = 2 * math.pi / length * np.arange(length)
     window = 1 - np.cos(phase)
@@ -88,7 +91,7 @@ def _tables(sample_rate_hz: float, length: int) -> tuple[Array, Array, Array]:
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
 def _periodograms(
-    samples: Array, window: Array, twiddles: Array, frames: Array, transforms: Array, means: Array, power: Array
+    samples: Array, window: Array, twiddles: Array, frames: Array, transforms: Complex, means: Array, power: Array
 ) -> None:
     """Fills `means` and `power`. `frames` is `transforms` seen as real numbers.
 

@@ -10,6 +10,7 @@ from livekappa.physics.arrays import Array
 Mask = NDArray[np.bool_]
 
 THRESHOLD_SD = 4.8  # noise passes it in about one bin in a million
+SUSPECT_SD = 3.2
 FOOT_SD = 1.5
 MEDIAN_WIDTH = 41
 LEAKAGE_LEFT = 0.03  # of the baseline, beyond a mask
@@ -42,11 +43,17 @@ def runs(mask: Mask) -> NDArray[np.intp]:
     return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
-def find_lines(ratio: Array, variance: float) -> NDArray[np.intp]:
-    """Start and stop of each line in a spectrum that has been divided by its baseline, down to its feet."""
+def find_lines(ratio: Array, variance: float, suspects: NDArray[np.intp] | None = None) -> NDArray[np.intp]:
+    """Start and stop of each line in a spectrum that has been divided by its baseline, down to its feet.
+
+    At the `suspects`, where a line is to be expected, less evidence will do.
+    """
     # A running median is itself uncertain, which adds about a tenth to the variance of the ratio.
     score = gamma_score(ratio, 1.1 * variance)
-    if not (peaks := np.flatnonzero(score > THRESHOLD_SD)).size:
+    peaks = np.flatnonzero(score > THRESHOLD_SD)
+    if suspects is not None:
+        peaks = np.concatenate([peaks, suspects[score[suspects] > SUSPECT_SD]])
+    if not peaks.size:
         return np.empty((0, 2), dtype=np.intp)
     raised = runs(score > FOOT_SD)
     return raised[np.unique(raised[:, 0].searchsorted(peaks, side="right") - 1)]
@@ -57,6 +64,8 @@ def mask_lines(ratio: Array, lines: NDArray[np.intp]) -> Mask:
     mask = np.zeros(len(ratio), dtype=bool)
     for start, stop in lines.tolist():
         peak = start + int(ratio[start:stop].argmax())
-        reach = round((ratio[peak] / (LEAKAGE_LEFT * math.pi**2)) ** (1 / 6) + 0.3)
+        # Without a window, a tone that fits the segment exactly stays in its own bin.
+        leaks = ratio[max(0, peak - 1) : peak + 2].sum() > 1.05 * ratio[peak]
+        reach = round((ratio[peak] / (LEAKAGE_LEFT * math.pi**2)) ** (1 / 6) + 0.3) if leaks else 0
         mask[max(0, min(start, peak - reach)) : max(stop, peak + reach + 1)] = True
     return mask
