@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.budget import Budget
+from livekappa.calibration.budget import OWN, Budget, nuisance_values, shape_shift
 from livekappa.calibration.checks import check_fit, check_plan
 from livekappa.calibration.lever_survey import survey_lever
-from livekappa.calibration.model import Solution, resolution_hz
+from livekappa.calibration.methods import Derived, derive
+from livekappa.calibration.model import Data, Solution, resolution_hz
 from livekappa.calibration.probes import Cantilever, Probe, Trap
-from livekappa.calibration.result import Fit, Reason, Result
+from livekappa.calibration.result import Fit, Reason, Result, Value
 from livekappa.calibration.setup import FitSettings
 from livekappa.calibration.survey import Plan, Survey
 from livekappa.calibration.trap_survey import survey_trap
@@ -38,7 +40,15 @@ SURVEY_GROWTH = 1.5  # in the number of averages
 SURVEY_INTERVAL_S = 10.0
 SHORTEST_SURVEY_INTERVAL_S = 0.25
 SURPRISING_P_VALUE, SURPRISING_RESIDUAL = 1e-5, 5.5
-WITHHELD_UNLESS_VALID = ("stiffness", "sensitivity", "drag")
+WITHHELD_UNLESS_VALID = ("stiffness", "sensitivity", "drag", "diameter")
+
+
+class Fitted(NamedTuple):
+    """The latest fit. Its data include the model error."""
+
+    spectrum: Spectrum
+    data: Data
+    solution: Solution
 
 
 class Calibrator:
@@ -52,6 +62,8 @@ class Calibrator:
         self.probe, self.channel, self.settings = probe, channel, FitSettings.parse(fit_settings)
         self.signal_unit, self.unit_size = SIGNAL_UNITS[signal_unit]
         self.plan: Plan | None = None
+        self.fitted: Fitted | None = None
+        self._budget: Budget | None = None
         self._surveyed: Spectrum | None = None
         self._solution: Solution | None = None
 
@@ -98,11 +110,7 @@ class Calibrator:
                 )
             if plan.solution:
                 plan.reasons += check_plan(plan)
-                data = plan.solution.model.layout.data(plan.bins.average(survey.psd), survey.covariance)
-                self._budget = Budget(
-                    self.probe, self.signal_unit, plan.solution, data.with_model_error(plan.model_error)
-                )
-        self.plan, self._surveyed, self._solution = plan, spectrum, plan.solution
+        self.plan, self._surveyed, self._solution, self._budget = plan, spectrum, plan.solution, None
 
     def fit(self, spectrum: Spectrum) -> Result:
         """A warm refit, or a cold one if that fails. The verdict is left to `conclude`."""
@@ -115,8 +123,14 @@ class Calibrator:
             result, _ = self._warm_fit(spectrum)
         return result
 
-    def _warm_fit(self, spectrum: Spectrum) -> tuple[Result, bool]:
+    def restate(self, solution: Solution) -> Result:
+        """The latest result again, for a solution that knows more than this channel alone."""
+        assert self.fitted is not None
+        return self._warm_fit(self.fitted.spectrum, solution)[0]
+
+    def _warm_fit(self, spectrum: Spectrum, solution: Solution | None = None) -> tuple[Result, bool]:
         """The result by the present plan, and whether the plan seems not to suit this spectrum."""
+        self.fitted = None
         result = Result(
             channel=self.channel,
             verdict="settling",
@@ -149,11 +163,13 @@ class Calibrator:
         model = self._solution.model
         data = model.layout.data(psd, spectrum.covariance)
         widened = data.with_model_error(plan.model_error)
-        solution = model.fit(widened, self._solution.parameters)
+        if solution is None:
+            solution = model.fit(widened, self._solution.parameters)
+            self._solution = solution if solution.converged else self._solution
         if not math.isfinite(solution.deviance):
             result.reasons, result.fit = [reasons.NOT_CONVERGED], Fit(**about)
             return result, True
-        self._solution = solution if solution.converged else self._solution
+        self.fitted = Fitted(spectrum, widened, solution)
         residuals = data.residuals(solution.curve)
         chi2 = float(residuals @ residuals)
         result.fit = Fit(
@@ -168,12 +184,11 @@ class Calibrator:
         curves[0, bins.band] = solution.curve
         np.copyto(curves[1, bins.band], residuals, where=bins.used)
 
-        derived = self._budget.derive(solution)
-        if list(derived.values) != self._budget.names:
-            self._budget = Budget(self.probe, self.signal_unit, solution, widened)
         # Errors that run in waves do not average out over neighbouring bins.
         waves = (1 + min(plan.correlation, 0.8)) / (1 - min(plan.correlation, 0.8))
-        result.values = self._budget.values(derived, solution, waves * solution.covariance() + plan.rival_covariance)
+        covariance = waves * solution.covariance() + plan.rival_covariance
+        derived, values = self._derive(self.fitted, covariance[OWN, OWN])
+        result.values = values | nuisance_values(solution, covariance, self.signal_unit)
         result.model, result.method, result.factors = model.name, derived.method, derived.factors
         result.notes += derived.notes
         faults = check_fit(solution, result.values, step_hz, spectrum.segment_length is not None)
@@ -187,6 +202,14 @@ class Calibrator:
             result.reasons.append(reasons.CHANGING)
         outlier = residuals.max() > SURPRISING_RESIDUAL + plan.worst_residual
         return result, misfits or outlier or any(reason.code in reasons.FATAL for reason in result.reasons)
+
+    def _derive(self, fitted: Fitted, covariance: Array) -> tuple[Derived, dict[str, Value]]:
+        own = fitted.solution.parameters[OWN]
+        derived = derive(self.probe, self.signal_unit, *np.exp(own).tolist())
+        if self._budget is None or list(derived.values) != self._budget.names:
+            shift = partial(shape_shift, fitted.solution, fitted.data)
+            self._budget = Budget(derive, self.probe, self.signal_unit, own, shift)
+        return derived, self._budget.values(derived, covariance)
 
     def _age_s(self, spectrum: Spectrum) -> float:
         """How much newer this spectrum is than the one last surveyed."""
@@ -216,13 +239,15 @@ def with_estimated_noise(spectrum: Spectrum) -> Spectrum:
 
 def conclude(result: Result, growing: bool, more: list[Reason] | None = None) -> None:
     """Gives the verdict, and withholds what a failed calibration must not claim."""
+    if result.drop_non_finite():
+        result.reasons.append(reasons.NOT_FINITE)
     result.reasons = sorted((more or []) + result.reasons, key=lambda reason: reason.code not in reasons.FATAL)
     result.verdict = reasons.verdict(result.reasons, growing)
     if result.verdict in ("invalid", "settling"):
         result.values = {
             name: value for name, value in result.values.items() if not name.endswith(WITHHELD_UNLESS_VALID)
         }
-        result.method, result.factors, result.notes = None, {}, []
+        result.method, result.factors, result.notes, result.seconds_to_target = None, {}, [], None
 
 
 def _continues(spectrum: Spectrum, last: Spectrum) -> bool:

@@ -24,6 +24,7 @@ UNITS = {
     "peak_area": "{0}^2",
     "sader_stiffness": "N/m",
     "equipartition_stiffness": "N/m",
+    "bead_diameter": "m",
 }
 
 
@@ -43,6 +44,12 @@ def derive(probe: Probe, signal_unit: str, frequency_hz: float, amplitude: float
     return _derive_lever(probe, signal_unit, frequency_hz, amplitude, quality)
 
 
+def known_sensitivity(probe: Probe, signal_unit: str) -> float | None:
+    """Metres per unit of signal, where that does not come from the thermal motion."""
+    given = probe.known_sensitivity_nm_per_v if isinstance(probe, Trap) else probe.sensitivity_nm_per_v
+    return {"V": given and given * NANOMETRE, "m": 1.0}.get(signal_unit)
+
+
 def _derive_trap(probe: Trap, signal_unit: str, corner_hz: float, diffusion: float) -> Derived:
     values = {"corner_frequency": corner_hz, "diffusion": diffusion}
     factors, notes = {}, []
@@ -58,8 +65,8 @@ def _derive_trap(probe: Trap, signal_unit: str, corner_hz: float, diffusion: flo
                 notes.append(
                     f"The hydrodynamic shape does not hold here, so a Lorentzian with {wall}'s drag was fitted."
                 )
-    elif signal_unit == "m" and probe.temperature_c is not None:
-        friction, method = trap.einstein_drag(diffusion, 1.0, probe.temperature_c), "passive, drag from diffusion"
+    elif (known := known_sensitivity(probe, signal_unit)) and probe.temperature_c is not None:
+        friction, method = trap.einstein_drag(diffusion, known, probe.temperature_c), "passive, drag from diffusion"
     else:
         return Derived(values, None, {}, [_missing("a stiffness", probe, "bead_diameter_um", "temperature_c")], [])
     values["stiffness"] = trap.trap_stiffness(corner_hz, friction)
@@ -78,8 +85,7 @@ def _derive_lever(probe: Cantilever, signal_unit: str, resonance_hz: float, area
     tilt = float(cantilever.tilt_factor(probe.tilt_deg))
     if probe.tilt_deg:
         factors["tilt"] = tilt
-    given = probe.sensitivity_nm_per_v and probe.sensitivity_nm_per_v * NANOMETRE
-    sensitivity = {"V": given, "m": 1.0}.get(signal_unit)
+    sensitivity = known_sensitivity(probe, signal_unit)
     by_area = by_sader = refusal = None
     if sensitivity and probe.temperature_c is not None:
         by_area = tilt * cantilever.equipartition_stiffness(
@@ -96,10 +102,10 @@ def _derive_lever(probe: Cantilever, signal_unit: str, resonance_hz: float, area
             length_m, width_m = probe.length_um * MICROMETRE, probe.width_um * MICROMETRE
             by_sader = tilt * float(cantilever.sader_stiffness(resonance_hz, quality, length_m, width_m, fluid))
 
-    if by_area and (given or not by_sader):
+    if by_area and sensitivity and (probe.sensitivity_nm_per_v or not by_sader):
         values["stiffness"] = by_area
         if signal_unit == "V":
-            values |= {"sensitivity": given, "force_sensitivity": by_area * given}
+            values |= {"sensitivity": sensitivity, "force_sensitivity": by_area * sensitivity}
         if by_sader:
             values["sader_stiffness"] = by_sader
         return Derived(values, "equipartition", factors, [], [])

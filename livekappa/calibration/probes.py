@@ -24,9 +24,13 @@ class Trap(Settings, frozen=True, kw_only=True, tag_field="kind", tag="trap"):
     axial: Annotated[bool, about("The channel measures motion towards the wall")] = False
     hydrodynamics: Annotated[bool, about("Allow for the inertia of bead and fluid")] = True
     exposure_s: Annotated[NonNegative | None, about("Exposure time, for positions from a camera")] = None
+    known_sensitivity_nm_per_v: Annotated[
+        Positive | None, about("A trap's sensitivity as measured by other means, to check the stiffness against")
+    ] = None
     bead_diameter_sd_um: Annotated[NonNegative, about("Standard uncertainty of the diameter")] = 0.0
     temperature_sd_c: TemperatureSd = 0.0
     height_sd_um: Annotated[NonNegative, about("Standard uncertainty of the height")] = 0.0
+    known_sensitivity_sd_nm_per_v: Annotated[NonNegative, about("Standard uncertainty of that sensitivity")] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -48,6 +48,9 @@ NO_RESONANCE = Reason(
 )
 NOT_CONVERGED = Reason("not_converged", "The fit did not converge. Look at the spectrum, and set band_hz by hand.")
 UNDETERMINED = Reason("undetermined", "The data hardly constrain the fit. Record for longer, or raise the signal.")
+NOT_FINITE = Reason(
+    "undetermined", "The fit gave numbers that are not finite. Check the signal's unit and the probe's settings."
+)
 CHANGING = Reason("changing", "The signal seems to be changing. Wait a moment: the average restarts if it is.")
 
 

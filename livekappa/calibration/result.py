@@ -1,5 +1,6 @@
 """A calibration's result: the same type offline, in the daemon and at a subscriber."""
 
+import math
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -82,8 +83,24 @@ class Result(msgspec.Struct, kw_only=True, dict=True):
           standard deviations, NaN in every bin that was not fitted.
         - From samples only: `histogram_position`, `histogram_counts` and `histogram_fit` (its Gaussian), and `trace`,
           some recent samples, taken at the same instants on every channel.
+        - With `allan`: `allan_time_s`, `allan_deviation` and, for a trap, `allan_fit`, that of thermal motion alone.
         """
         return self.__dict__.setdefault("curves", {})
+
+    def drop_non_finite(self) -> bool:
+        """Removes each NaN and infinity, which JSON cannot carry, and says whether the values or the fit held one."""
+        if not math.isfinite(self.seconds_to_target or 0):
+            self.seconds_to_target = None
+        fit = self.fit
+        total = (fit.chi2_red or 0) + (fit.p_value or 0) + fit.model_error + fit.averages + (fit.resolution_hz or 0)
+        # A sum is finite only if all its terms are.
+        if math.isfinite(total + sum(self.factors.values()) + sum(map(_total, self.values.values()))):
+            return False
+        self.values = {name: value for name, value in self.values.items() if math.isfinite(_total(value))}
+        self.factors = {name: factor for name, factor in self.factors.items() if math.isfinite(factor)}
+        fields = msgspec.structs.asdict(fit).items()
+        self.fit = Fit(**{name: value for name, value in fields if not isinstance(value, float) or math.isfinite(value)})
+        return True
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON types."""
@@ -104,3 +121,8 @@ class Result(msgspec.Struct, kw_only=True, dict=True):
         from livekappa.calibration.display import summary_html
 
         return summary_html(self)
+
+
+def _total(value: Value) -> float:
+    """`stderr_total` stands for the budget, of which it is made."""
+    return value.value + value.stderr + value.ci95[0] + value.ci95[1] + value.stderr_total

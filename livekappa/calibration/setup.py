@@ -1,11 +1,13 @@
 """Everything that decides a calibration apart from the samples: probes, and overrides of the automatic choices."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
 
+from livekappa.calibration.inputs import Qpd, Stage
 from livekappa.calibration.probes import PROBES, Probe, Trap, parse_probe
 from livekappa.errors import InputError, unknown
 from livekappa.settings import NonNegative, Positive, SegmentLength, Settings, about, checked
@@ -39,8 +41,11 @@ class FitSettings(Settings, frozen=True, kw_only=True):
         None
     )
     diode_alpha_sd: Annotated[NonNegative, about("Its standard uncertainty; 0 fixes it")] = 0.0
+    shared_diode: Annotated[bool, about("Fit one diode to all the channels that have this set")] = False
     lowpass_hz: Annotated[Positive | None, about("Cut-off of a known Butterworth filter in the electronics")] = None
     lowpass_order: Annotated[int, Meta(ge=1, le=16), about("Number of poles of that filter")] = 1
+    allan: Annotated[bool, about("Also measure the Allan deviation, and the best averaging time")] = False
+    line_shape: Annotated[str | None, about("Your own model to fit, as FILE.py:NAME")] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,16 +55,26 @@ class FitSettings(Settings, frozen=True, kw_only=True):
                     raise InputError(f"{name} = [{low:g}, {high:g}]: give the lower frequency first")
         if self.averaging in ("sliding", "exponential") and self.averaging_s is None:
             raise InputError(f"averaging = {self.averaging!r} needs averaging_s")
-        if self.diode is False and (self.diode_frequency_hz, self.diode_alpha) != (None, None):
-            raise InputError("diode = false contradicts diode_frequency_hz and diode_alpha")
+        if self.diode is False and self.implies_diode:
+            raise InputError("diode = false contradicts diode_frequency_hz, diode_alpha and shared_diode")
+        if self.line_shape and (self.diode or self.implies_diode or self.floor or self.drift):
+            raise InputError("a line_shape is fitted as it is: put any diode, floor or drift into it")
+        if self.line_shape is not None and not re.fullmatch(r"(?i).+\.py:\w+", self.line_shape):
+            raise InputError(f"line_shape = {self.line_shape!r}: expected a file and a name in it, as in shapes.py:mine")
+
+    @property
+    def implies_diode(self) -> bool:
+        return self.shared_diode or (self.diode_frequency_hz, self.diode_alpha) != (None, None)
 
 
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
-    """The `[probe]`, `[fit]` and `[channels.NAME]` tables. A channel's table overrides keys of the other two."""
+    """The tables that decide a calibration. `[channels.NAME]` overrides keys of `[probe]` and `[fit]`."""
 
     probe: Probe = msgspec.field(default_factory=Trap)
     fit: FitSettings = msgspec.field(default_factory=FitSettings)
     channels: dict[str, dict[str, Any]] = {}
+    qpd: Annotated[Qpd | None, about("How x and y follow from the detector's outputs, and their crosstalk")] = None
+    stage: Annotated[Stage | None, about("A stage that moves as a sine, for active calibration")] = None
 
     def __post_init__(self) -> None:
         for channel in self.channels:
@@ -70,7 +85,13 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
         """A setup from a configuration's tables. Those that belong to the daemon are passed over."""
         probe, fit = (checked(name, tables.get(name, {}), dict[str, Any]) for name in ("probe", "fit"))
         channels = checked("channels", tables.get("channels", {}), dict[str, dict[str, Any]])
-        return cls(probe=parse_probe(probe), fit=FitSettings.parse(fit), channels=channels)
+        qpd, stage = Qpd.among(tables), Stage.among(tables)
+        return cls(probe=parse_probe(probe), fit=FitSettings.parse(fit), channels=channels, qpd=qpd, stage=stage)
+
+    def calibrated(self, inputs: Sequence[str]) -> tuple[str, ...]:
+        """The channels that get results, for a source with these inputs."""
+        signals = self.qpd.outputs(inputs) if self.qpd else tuple(inputs)
+        return self.stage.others(signals) if self.stage else signals
 
     def for_channel(self, channel: str) -> tuple[Probe, FitSettings]:
         return _overridden(self.probe, self.fit, self.channels.get(channel, {}))

@@ -117,7 +117,7 @@ class Survey:
     def allowed(self, term: str, plausible: bool = True) -> tuple[bool, ...]:
         """Whether to fit a term: as the user said, or both ways if it is plausible."""
         wish = getattr(self.settings, term)
-        if term == "diode" and (self.settings.diode_frequency_hz, self.settings.diode_alpha) != (None, None):
+        if term == "diode" and self.settings.implies_diode:
             wish = True
         return (wish,) if wish is not None else (False, True) if plausible else (False,)
 

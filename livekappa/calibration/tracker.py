@@ -75,6 +75,11 @@ class Tracker:
         if any(getattr(old, name) != getattr(settings, name) for name in AVERAGING_SETTINGS):
             self._redo(self._best_length())
 
+    def repeat(self) -> None:
+        """Averages the stretch again, because the history now gives other samples for it."""
+        self._redo(self._stretch.length)
+        self._return_to_longest()
+
     def view(self) -> View:
         stretch, spectrum = self._stretch, self._stretch.average.spectrum()
         self._viewed = stretch.judged, stretch.suspicious
