@@ -1,6 +1,6 @@
 """Simulated records with a known truth, and the best precision that any method could reach on them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -96,4 +96,60 @@ GRID = [
     lever("lever, Q 50,000", 50_000, 50_000, 125_000, 60, IN_VACUUM, floor_v2_per_hz=1e-9),
     lever("lever in water, Q 2", 8000, 2, 200_000, 2, IN_WATER, floor_v2_per_hz=1e-10),
     lever("lever, Q 0.3", 2000, 0.3, 100_000, 3, IN_WATER, liquid_line_shape=False, floor_v2_per_hz=1e-11),
+]
+
+USUAL_TRAP = trap("trap", 500, 78_125, 10, anti_alias="cliff", **DIODE)
+WEAK_TRAP = trap("weak trap", 40, 10_000, 30)
+USUAL_LEVER = lever("lever", 17_000, 50, 200_000, 3, floor_v2_per_hz=1e-11)
+WET_LEVER = lever("lever in water", 8000, 2, 200_000, 3, IN_WATER, floor_v2_per_hz=1e-10)
+SHARP_LEVER = lever("high-Q lever", 20_000, 5000, 60_000, 20, IN_VACUUM, floor_v2_per_hz=1e-10)
+
+
+def disturbed(case, name, *script, **settings):
+    return replace(case, name=f"{case.name}, {name}", settings=case.settings | settings | {"script": script})
+
+
+MAINS, PUMP, DRIFT = {"kind": "mains"}, {"kind": "pump"}, {"kind": "drift"}
+GLITCH = {"kind": "glitch", "at_s": 1.3}
+
+# Each should give the right value, and call it good.
+NUISANCES = [
+    disturbed(USUAL_TRAP, "mains", MAINS),
+    disturbed(USUAL_TRAP, "strong mains, 20 harmonics", MAINS | {"amplitude_sigma": 3, "harmonics": 20}),
+    disturbed(USUAL_TRAP, "faint mains", MAINS | {"amplitude_sigma": 0.1, "frequency_hz": 60}),
+    disturbed(USUAL_TRAP, "pump near the corner", PUMP),
+    disturbed(USUAL_TRAP, "drift", DRIFT),
+    disturbed(USUAL_TRAP, "floor", floor_v2_per_hz=1e-9),
+    disturbed(USUAL_TRAP, "aliasing", anti_alias="none"),
+    disturbed(USUAL_TRAP, "offset and ADC steps", offset_v=8.0, adc_step_v=3e-4),
+    disturbed(USUAL_TRAP, "one glitch", GLITCH),
+    disturbed(USUAL_TRAP, "lost samples", {"kind": "lost", "at_s": 2}),
+    disturbed(USUAL_TRAP, "all of these", MAINS, PUMP, DRIFT, GLITCH, floor_v2_per_hz=1e-9, offset_v=8.0),
+    disturbed(WEAK_TRAP, "mains", MAINS),
+    disturbed(WEAK_TRAP, "drift", DRIFT),
+    disturbed(USUAL_LEVER, "mains, drift, glitch", MAINS, DRIFT, GLITCH),
+    disturbed(USUAL_LEVER, "pump below the peak", PUMP),
+    disturbed(WET_LEVER, "mains, drift, pump", MAINS, DRIFT, PUMP),
+]
+
+# None may be good; those marked True hold nothing thermal, and must be invalid.
+FAULTS = [
+    (disturbed(USUAL_TRAP, "no bead", {"kind": "no_bead"}), True),
+    (disturbed(USUAL_TRAP, "no bead, drift, mains", {"kind": "no_bead"}, DRIFT, MAINS), True),
+    (disturbed(USUAL_TRAP, "stuck", {"kind": "stuck"}), True),
+    (disturbed(USUAL_TRAP, "stuck from half-way", {"kind": "stuck", "at_s": 5}), False),
+    (disturbed(USUAL_TRAP, "bead leaves", {"kind": "no_bead", "at_s": 6}), False),
+    (disturbed(USUAL_TRAP, "30% stiffer from half-way", {"kind": "stiffness", "at_s": 5, "factor": 1.3}), False),
+    (disturbed(USUAL_TRAP, "clipped at 1.5σ", {"kind": "clipping"}), False),
+    (disturbed(USUAL_TRAP, "clipped at 2.5σ", {"kind": "clipping", "limit_sigma": 2.5}), False),
+    (disturbed(USUAL_TRAP, "saturated", {"kind": "saturation"}), False),
+    (trap("corner above the band", 8000, 5000, 10, PLAIN_BEAD), False),
+    (trap("corner below the band", 0.05, 10_000, 2), False),
+    (disturbed(WEAK_TRAP, "50% stiffer from half-way", {"kind": "stiffness", "at_s": 15, "factor": 1.5}), False),
+    (disturbed(USUAL_LEVER, "no resonance", {"kind": "no_bead"}, DRIFT), True),
+    (disturbed(USUAL_LEVER, "driven", {"kind": "driven"}), True),
+    (disturbed(USUAL_LEVER, "driven at its thermal amplitude", {"kind": "driven", "amplitude_sigma": 1.4}), True),
+    (disturbed(WET_LEVER, "driven", {"kind": "driven"}), True),
+    (disturbed(SHARP_LEVER, "driven", {"kind": "driven"}), True),
+    (disturbed(USUAL_LEVER, "clipped at 1.5σ", {"kind": "clipping"}), False),
 ]

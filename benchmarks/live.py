@@ -19,3 +19,16 @@ def follow(simulator, probe, duration_s, interval_s=0.1, **fit_settings):
             result = pipeline.fit(pipeline.snapshot())[0]
             pipeline.review()
         yield (first + count) / rate_hz, result, events
+
+
+def last_stale_s(case, seed, factor, step_s):
+    """How long after a step in stiffness the last good result that still rests on the old signal goes out."""
+    limit_s = max(1.0, 500 / case.settings["corner_hz"])
+    simulator = case.simulator(seed, script=[{"kind": "stiffness", "at_s": step_s, "factor": factor}])
+    stale_s = 0.0
+    for now_s, result, _ in follow(simulator, case.probe, step_s + 3 * limit_s):
+        # An average that began a hair before the step is not stale.
+        old_s = step_s - (result.first_sample or 0) / case.sample_rate_hz
+        if now_s > step_s and result.verdict == "good" and old_s > 0.1 * (now_s - step_s):
+            stale_s = now_s - step_s
+    return stale_s, limit_s

@@ -18,6 +18,7 @@ STEEPEST_SLOPE = 5.5  # a bead with inertia, seen through a diode, stays gentler
 LEAST_GAIN = 18.0  # in deviance, over a floor and drift; noise alone reaches it about once in 10,000
 POINTS_BELOW_CORNER = 24
 WEAKEST_CORNER_HZ = 0.5
+MOST_MASKED_PLATEAU = 0.5
 LOWEST_TOP_FOR_DIODE_HZ = 1500.0
 CAPTURED_MODEL_ERROR = 0.08
 LOWEST_USUAL_DIODE_HZ, HIGHEST_USUAL_CORNER_HZ = 5500.0, 12_000.0
@@ -37,13 +38,19 @@ def survey_trap(survey: Survey, trap: Trap) -> Plan:
         return survey.failure(reason, finer_hz if rises else math.inf)
     plan = survey.plan(choice)
     plan.reasons += doubts
-    plan.wanted_resolution_hz = (
-        max(math.exp(choice.best.parameters[FREQUENCY]), WEAKEST_CORNER_HZ) / POINTS_BELOW_CORNER
-    )
+    plan.wanted_resolution_hz = _wanted_resolution_hz(survey, math.exp(choice.best.parameters[FREQUENCY]))
     if DIODE_FREQUENCY in choice.best.model.free:
         plan.reasons += _ambiguity(choice)
         plan.solution = _with_profiled_corner(choice.best, choice.widened)
     return plan
+
+
+def _wanted_resolution_hz(survey: Survey, corner_hz: float) -> float:
+    """Enough points below the corner, and more where the masks of many lines would cover most of them."""
+    wanted_hz = max(corner_hz, WEAKEST_CORNER_HZ) / POINTS_BELOW_CORNER
+    plateau = survey.within(survey.band, 0, corner_hz)
+    lines = survey.masked[plateau] & ~survey.excluded[plateau]
+    return min(wanted_hz, survey.step_hz / 4) if lines.sum() > MOST_MASKED_PLATEAU * len(lines) else wanted_hz
 
 
 def _best_below(survey: Survey, band: slice, trap: Trap) -> Choice:

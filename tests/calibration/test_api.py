@@ -1,0 +1,203 @@
+"""`calibrate`, `calibrate_spectrum` and `Calibrator`, on signals that owe nothing to our simulator or physics."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import constants, signal
+
+from livekappa import Calibrator, Cantilever, InputError, Trap, calibrate, calibrate_spectrum
+from livekappa.dsp import Welch
+
+RATE, CORNER, VOLT_M = 20_000, 400, 5e-7
+BEAD = Trap(bead_diameter_um=1, temperature_c=25, viscosity_pa_s=1e-3, hydrodynamics=False)
+LEVER = Cantilever(temperature_c=25, sensitivity_nm_per_v=50, mode_factor=1)
+KT = constants.k * 298.15
+STIFFNESS = 2 * math.pi * CORNER * 3 * math.pi * 1e-3 * 1e-6
+
+
+def bead(seed=0, count=200_000):
+    """An Ornstein-Uhlenbeck process in volts."""
+    memory = math.exp(-2 * math.pi * CORNER / RATE)
+    kicks = np.random.default_rng(seed).normal(size=count) * math.sqrt(KT / STIFFNESS * (1 - memory**2))
+    return signal.lfilter([1], [1, -memory], kicks) / VOLT_M
+
+
+def lever_psd(hz, resonance_hz, quality, stiffness=0.1):
+    ratio = hz / resonance_hz
+    return 2 * KT / (math.pi * stiffness * resonance_hz * quality) / ((1 - ratio**2) ** 2 + (ratio / quality) ** 2)
+
+
+def within_errors(result, name, truth, errors=3.5):
+    return abs(result.values[name].value - truth) < errors * result.values[name].stderr
+
+
+def codes(result):
+    return [reason.code for reason in result.reasons]
+
+
+def test_a_bead_gives_its_stiffness_and_sensitivities():
+    result = calibrate(bead(), RATE, BEAD)
+    assert (result.verdict, result.model) == ("good", "Lorentzian + aliasing")
+    truths = {"stiffness": STIFFNESS, "sensitivity": VOLT_M, "force_sensitivity": STIFFNESS * VOLT_M}
+    assert all(within_errors(result, name, truth) for name, truth in truths.items())
+    # The Cramér-Rao bound of this process.
+    assert result.values["stiffness"].stderr / STIFFNESS == pytest.approx(1 / math.sqrt(math.pi * CORNER * 10), rel=0.2)
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["values"]["stiffness"]["unit"] == "N/m"
+
+
+def test_a_value_without_its_inputs_is_absent():
+    result = calibrate(bead(), RATE, Trap())
+    assert result.verdict == "good"
+    assert within_errors(result, "corner_frequency", CORNER)
+    assert not {"stiffness", "sensitivity", "drag"} & result.values.keys()
+
+
+@pytest.mark.parametrize("options", [{}, {"window": "boxcar", "noverlap": 0}, {"window": "blackman"}])
+def test_another_programs_spectrum_gets_honest_errors_whatever_its_window(options):
+    scores = []
+    for seed in range(40):
+        spectrum = signal.welch(bead(seed, 60_000), RATE, nperseg=2048, **options)
+        value = calibrate_spectrum(*spectrum, BEAD).values["stiffness"]
+        scores.append((value.value - STIFFNESS) / value.stderr)
+    assert np.sqrt(np.mean(np.square(scores))) == pytest.approx(1, abs=0.35)
+
+
+@settings(max_examples=25)
+@given(log_quality=st.floats(-0.5, 4.69), averages=st.integers(10, 300), seed=st.integers(0, 1000))
+def test_a_lever_is_found_at_any_q(log_quality, averages, seed):
+    quality = 10**log_quality
+    hz = np.linspace(30e3 * max(1e-3, 1 - 100 / quality), 30e3 * (1 + min(8, 100 / quality)), 3000)
+    thermal = lever_psd(hz, 30e3, quality) / 50e-9**2
+    psd = (thermal + thermal.max() / 2000) * np.random.default_rng(seed).gamma(averages, 1 / averages, len(hz))
+    result = calibrate_spectrum(hz, psd, LEVER)
+    assert result.verdict == "good"
+    assert within_errors(result, "stiffness", 0.1, errors=4)
+    assert within_errors(result, "quality_factor", quality, errors=4)
+
+
+def test_the_first_mode_is_found_among_drift_tones_and_a_higher_mode():
+    hz = np.arange(1, 20_000) * 10.0
+    thermal = (lever_psd(hz, 20e3, 60) + lever_psd(hz, 125e3, 300, stiffness=0.15)) / 50e-9**2
+    psd = (thermal + thermal.max() * (1e-4 + (100 / hz) ** 2)) * np.random.default_rng(0).gamma(50, 1 / 50, len(hz))
+    psd[[499, 1199, 5000]] += 30 * thermal.max()
+    result = calibrate_spectrum(hz, psd, LEVER)
+    assert result.verdict == "good"
+    assert within_errors(result, "resonance_frequency", 20e3)
+    assert within_errors(result, "stiffness", 0.1)
+
+
+def test_a_spectrum_without_noise_gives_the_exact_values():
+    hz = np.arange(1.0, 5000)
+    result = calibrate_spectrum(hz, 1e-3 / (math.pi**2 * (hz**2 + CORNER**2)), BEAD, averages=100)
+    assert result.values["corner_frequency"].value == pytest.approx(CORNER, rel=1e-3)
+    assert result.values["diffusion"].value == pytest.approx(1e-3, rel=1e-3)
+
+
+def test_warm_refits_end_where_a_cold_fit_does():
+    welch, calibrator, verdicts = Welch(RATE, 2048), Calibrator(BEAD), []
+    for block in np.split(bead(), 200):
+        welch.update(block)
+        verdicts.append((warm := calibrator.refit(welch.spectrum())).verdict)
+    cold = Calibrator(BEAD).refit(welch.spectrum())
+    assert verdicts[0] == "settling"
+    assert set(verdicts[30:]) == {"good"}
+    assert within_errors(warm, "stiffness", cold.values["stiffness"].value, errors=0.1)
+
+
+def test_a_warm_start_from_another_signal_falls_back_to_a_cold_one():
+    calibrator, results = Calibrator(BEAD), []
+    for samples in (bead(), np.random.default_rng(1).normal(size=200_000), 1e4 * bead(2)):
+        welch = Welch(RATE, 2048)
+        welch.update(samples)
+        results.append(calibrator.refit(welch.spectrum()))
+    assert [result.verdict for result in results] == ["good", "invalid", "good"]
+    assert within_errors(results[-1], "stiffness", STIFFNESS)
+
+
+def test_every_choice_can_be_overridden_and_is_reported():
+    choices = {"segment_length": 1000, "floor": True, "aliasing": False, "diode_frequency_hz": 9000, "diode_alpha": 1}
+    result = calibrate(bead(), RATE, BEAD, band_hz=(100, 1500), exclude_hz=[(700, 800)], **choices)
+    assert (result.model, result.fit.segment_length) == ("Lorentzian + diode + floor", 1000)
+    assert result.fit.band_hz == (100, 1500)
+    assert result.fit.masked_hz == ((690, 810),)
+    assert result.values["diode_frequency"].value == pytest.approx(9000)
+
+
+def test_a_mains_line_is_masked_and_reported():
+    hum = 0.02 * np.sin(2 * math.pi * 50 * np.arange(200_000) / RATE)
+    result = calibrate(bead() + hum, RATE, BEAD)
+    assert result.verdict == "good"
+    assert any(low < 50 < high for low, high in result.fit.masked_hz)
+    assert within_errors(result, "stiffness", STIFFNESS)
+
+
+def test_nan_is_a_gap():
+    samples = bead()
+    samples[::15_001] = np.nan
+    result = calibrate(samples, RATE, BEAD)
+    assert result.verdict == "good"
+    assert within_errors(result, "stiffness", STIFFNESS)
+
+
+def test_two_beads_fit_poorly():
+    slow = signal.lfilter([1], [1, -0.5], bead(1))
+    hump = signal.lfilter(*signal.iirpeak(900, 1.5, fs=RATE), bead(2))
+    result = calibrate(slow + 4 * hump, RATE, BEAD)
+    assert result.verdict != "good"
+
+
+@settings(max_examples=30)
+@given(
+    kind=st.sampled_from(["zeros", "white", "walk", "sine", "square", "ramp", "spike", "two levels"]),
+    count=st.sampled_from([300, 5000, 70_000]),
+    scale=st.sampled_from([1e-30, 1.0, 1e30]),
+    probe=st.sampled_from([BEAD, LEVER]),
+)
+def test_what_is_not_thermal_is_never_good_and_always_strict_json(kind, count, scale, probe):
+    at, noise = np.arange(count), np.random.default_rng(count).normal(size=count)
+    samples = {
+        "zeros": 0 * at,
+        "white": noise,
+        "walk": noise.cumsum(),
+        "sine": np.sin(0.7 * at),
+        "square": at // 20 % 2,
+        "ramp": at,
+        "spike": at == count // 2,
+        "two levels": noise > 0,
+    }[kind]
+    result = calibrate(scale * samples, RATE, probe)
+    assert result.verdict != "good"
+    assert "null" not in json.dumps(result.to_dict()["values"], allow_nan=False)
+
+
+HZ = np.arange(100.0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: calibrate([], RATE, BEAD), "only 0 samples"),
+        (lambda: calibrate(np.full(9000, np.nan), RATE, BEAD), "NaN"),
+        (lambda: calibrate(np.ones((2, 9000)), RATE, BEAD), "one channel"),
+        (lambda: calibrate(["a"], RATE, BEAD), "real numbers"),
+        (lambda: calibrate(HZ, 0, BEAD), "sample_rate_hz"),
+        (lambda: calibrate(HZ, math.nan, BEAD), "sample_rate_hz"),
+        (lambda: calibrate(HZ, RATE, "trap"), "Trap or a Cantilever"),
+        (lambda: calibrate(HZ, RATE, BEAD, band=(1, 2)), "band_hz"),
+        (lambda: calibrate(HZ, RATE, BEAD, band_hz=(2, 1)), "lower frequency first"),
+        (lambda: calibrate(HZ, RATE, BEAD, signal_unit="kg"), "signal unit"),
+        (lambda: calibrate_spectrum(HZ, HZ[1:], BEAD), "one length"),
+        (lambda: calibrate_spectrum(HZ, -HZ, BEAD), "decibels"),
+        (lambda: calibrate_spectrum(HZ - 50, HZ, BEAD), "one-sided"),
+        (lambda: calibrate_spectrum(HZ, HZ, BEAD, sample_rate_hz=100), "more than half"),
+        (lambda: Trap(bead_diameter_um=-1), "bead_diameter_um"),
+        (lambda: Trap(temperature_c=math.inf), "temperature_c"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
