@@ -51,17 +51,19 @@ class Case:
     def cramer_rao(self):
         """The least relative error in stiffness, from Whittle's likelihood of the whole record under the true model."""
         top_hz = self.sample_rate_hz * (0.4 if self.settings.get("anti_alias") == "cliff" else 0.5)
-        frequency_hz = np.arange(1 / self.duration_s, top_hz, 1 / self.duration_s)
-        only_first = (
-            {"modes": 1} if "modes" in self.settings else {}
-        )  # the higher modes are the fit's nuisance, not its aid
+        edges_hz = np.geomspace(0.5 / self.duration_s, top_hz, 1000)
+        if centre_hz := self.settings.get("resonance_hz"):
+            offsets_hz = np.geomspace(1e-7, 0.2, 500) * centre_hz
+            edges_hz = np.unique([*edges_hz, *(centre_hz - offsets_hz), *(centre_hz + offsets_hz)])
+        frequency_hz, points = (edges_hz[1:] + edges_hz[:-1]) / 2, np.diff(edges_hz) * self.duration_s
+        only_first = {"modes": 1} if "modes" in self.settings else {}  # higher modes are a nuisance, and no aid
         log_psd = np.log(self.simulator(**only_first).psd(frequency_hz)).ravel()
         slopes = []
         for name in (name for name in UNKNOWNS if name in self.settings):
             moved = self.simulator(**only_first, **{name: self.settings[name] * (1 + 1e-8)})
             slopes.append((np.log(moved.psd(frequency_hz)).ravel() - log_psd) / 1e-8)
         # The first unknown of either probe is the one that the stiffness is proportional to.
-        return float(np.sqrt(np.linalg.inv(np.inner(slopes, slopes))[0, 0]))
+        return float(np.sqrt(np.linalg.inv(np.inner(slopes * points, slopes))[0, 0]))
 
 
 def trap(name, corner_hz, sample_rate_hz, duration_s, probe=BEAD, **settings):

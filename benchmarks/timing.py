@@ -17,6 +17,12 @@ def median_seconds(job: Callable[[], object], budget_s: float = 1.0, least: int 
     return statistics.median(times)
 
 
+def race(*jobs: Callable[[], object], rounds: int = 3) -> list[float]:
+    """Each job's median time. They take turns, so that a machine whose speed wanders treats them alike."""
+    times = [[median_seconds(job, 0.3, least=1) for job in jobs] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times, strict=True)]
+
+
 def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.3g} µs"

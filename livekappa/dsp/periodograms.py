@@ -46,7 +46,8 @@ class Segmenter:
         self.frequency_hz, self._window, self._twiddles = _tables(sample_rate_hz, length)
         at_once = FFTS_AT_ONCE if length <= LONGEST_BATCHED_SEGMENT else 1
         segments = at_once * max(1, BATCH_SAMPLES // (self.hop * at_once))
-        self._buffer = np.empty(length + (segments - 1) * self.hop)
+        self.batch_samples = segments * self.hop
+        self._buffer = np.empty(length - self.hop + self.batch_samples)
         self._transforms = np.empty((at_once, length if length % 2 else length // 2), dtype=complex)
         self._means = np.empty(segments)
         self._power = np.empty((segments, len(self.frequency_hz)))

@@ -10,6 +10,7 @@ from livekappa.dsp.blocks import real_array
 from livekappa.dsp.periodograms import Segmenter, finite_runs
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.errors import InputError
+from livekappa.physics.arrays import Array
 from livekappa.settings import MAX_CHANNELS, Positive, SampleRate, SegmentLength, checked
 
 
@@ -35,32 +36,63 @@ class Welch:
             raise InputError("averaging_s is needed for sliding and exponential averaging, and only for those")
         self.reset()
 
+    @property
+    def lost_samples(self) -> int:
+        """How many samples were NaN or skipped."""
+        self._flush()
+        return self._lost
+
     def reset(self) -> None:
         """Forgets everything."""
-        self.lost_samples = 0
-        self._next_sample = 0
+        self._lost = self._next_sample = self._waiting = 0
         self._channel_shape: tuple[int, ...] | None = None
         self._channels = [self._new_channel()]
+        # Short blocks wait here until they fill a batch of segments, which is several times faster than one by one.
+        self._pending = np.empty((1, self._channels[0][0].batch_samples))
 
     def update(self, block: ArrayLike, first_sample: int | None = None) -> None:
         """Takes samples shaped (n,) or (channels, n). NaN in any channel is a gap, as is a jump in `first_sample`."""
         samples = real_array("the block", block)
-        self._check_shape(samples.shape)
-        first_sample = self._next_sample if first_sample is None else first_sample
-        self.lost_samples += max(first_sample - self._next_sample, 0) + samples.shape[-1]
-        self._next_sample = first_sample + samples.shape[-1]
-        for start, stop in finite_runs(samples):
-            self.lost_samples -= stop - start
-            for row, (segmenter, average) in zip(np.atleast_2d(samples), self._channels, strict=False):
-                for batch in segmenter.batches(first_sample + start, row[start:stop]):
-                    average.add(batch)
+        if samples.shape[:-1] != self._channel_shape or not samples.ndim:
+            self._check_shape(samples.shape)
+        if first_sample is not None and first_sample != self._next_sample:
+            self._flush()
+            self._lost += max(first_sample - self._next_sample, 0)
+            self._next_sample = first_sample
+        capacity = self._pending.shape[1]
+        while count := samples.shape[-1]:
+            if count >= capacity and not self._waiting:
+                count -= count % capacity
+                self._average(self._next_sample, np.atleast_2d(samples)[:, :count])
+            else:
+                count = min(count, capacity - self._waiting)
+                self._pending[:, self._waiting : self._waiting + count] = samples[..., :count]
+                self._waiting += count
+            self._next_sample += count
+            samples = samples[..., count:]
+            if self._waiting == capacity:
+                self._flush()
 
     def spectrum(self) -> Spectrum:
         """The average so far, which later updates leave as it is."""
+        self._flush()
         spectra = [average.spectrum() for _, average in self._channels]
         if not self._channel_shape:
             return spectra[0]
         return replace(spectra[0], psd=np.array([spectrum.psd for spectrum in spectra]))
+
+    def _flush(self) -> None:
+        if waiting := self._waiting:
+            self._waiting = 0
+            self._average(self._next_sample - waiting, self._pending[:, :waiting])
+
+    def _average(self, first_sample: int, samples: Array) -> None:
+        self._lost += samples.shape[1]
+        for start, stop in finite_runs(samples):
+            self._lost -= stop - start
+            for row, (segmenter, average) in zip(samples, self._channels, strict=True):
+                for batch in segmenter.batches(first_sample + start, row[start:stop]):
+                    average.add(batch)
 
     def _new_channel(self) -> tuple[Segmenter, Average]:
         segmenter = Segmenter(self.sample_rate_hz, self.segment_length)
@@ -77,5 +109,6 @@ class Welch:
         if self._channel_shape is None:
             self._channel_shape = shape[:-1]
             self._channels += [self._new_channel() for _ in range(channels - 1)]
+            self._pending = np.empty((channels, self._pending.shape[1]))
         elif channels != len(self._channels):
             raise InputError(f"this block has {channels} channel(s), but the earlier ones had {len(self._channels)}")
