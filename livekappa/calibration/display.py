@@ -76,6 +76,15 @@ def is_stale(result: Result) -> bool:
     return any(reason.code == "stale" for reason in result.reasons)
 
 
+def verdict_text(result: Result, is_live: bool = True) -> str:
+    """The verdict, or what has become of it."""
+    if not is_live:
+        return f"was {result.verdict}"
+    if is_stale(result):
+        return "stale"
+    return f"{result.verdict}, frozen" if result.frozen else result.verdict
+
+
 def label(name: str) -> str:
     """The name of a value or a factor, in words."""
     return " ".join(_SURNAMES.get(word, word) for word in name.split("_"))
@@ -101,8 +110,15 @@ def total_error(result: Result, name: str) -> str | None:
     value = result.values[name]
     if not value.stderr_total > value.stderr:
         return None
-    total = value.stderr_total / field_unit(result, value.unit)[1]
-    return f"{float(f'{total:.2g}'):g}"
+    size = field_unit(result, value.unit)[1]
+    return with_error(value.value / size, value.stderr_total / size).partition(" ± ")[2].replace(")", "")
+
+
+def band_text(low_hz: float, high_hz: float, between: str = " to ") -> str:
+    """A band's ends, each to three digits or the hertz, and to more if the band is too narrow for that."""
+    finest = (high_hz - low_hz) / 10 or math.inf
+    ends = ((end, math.floor(math.log10(min(end / 100 or 1, finest, 1)))) for end in (low_hz, high_hz))
+    return between.join(f"{round(end, -exponent):.12g}" for end, exponent in ends)
 
 
 def duration(seconds: float) -> str:
@@ -123,6 +139,8 @@ def time_to_target(result: Result) -> str:
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -144,8 +162,9 @@ def fit_rows(result: Result) -> list[tuple[str, str]]:
     if result.model:
         table.append(("model", result.model))
     if (band := result.fit.band_hz) and result.fit.chi2_red is not None:
-        table.append(("band", f"{band[0]:.6g} to {band[1]:.6g} Hz, {len(result.fit.masked_hz)} masked"))
-        table.append(("fit", f"χ²/dof {result.fit.chi2_red:.2f}, model error {result.fit.model_error:.1%}"))
+        masks, misfit = len(result.fit.masked_hz), result.fit.model_error
+        table.append(("band", f"{band_text(*band)} Hz" + (f", {masks} masked" if masks else "")))
+        table.append(("fit", f"χ²/dof {result.fit.chi2_red:.2f}" + (f", model error {misfit:.1%}" if misfit else "")))
     return table
 
 

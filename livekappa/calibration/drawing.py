@@ -75,6 +75,13 @@ class Histogram(NamedTuple):
         return np.append(self.position, self.position[-1] + width) - width / 2
 
 
+class Allan(NamedTuple):
+    time_s: Array
+    deviation: Array
+    expected: Array  # from the spectrum's fit; NaN without one
+    unit: str
+
+
 def spectrum_curves(result: Result) -> SpectrumCurves | None:
     """The result's spectrum, if there is anything to draw."""
     curves = result.curves
@@ -115,6 +122,25 @@ def position_histogram(result: Result) -> Histogram | None:
     unit, size = position_unit(result)
     position = curves["histogram_position"]
     return Histogram((position - position.mean()) / size, curves["histogram_counts"], curves["histogram_fit"], unit)
+
+
+def allan_curves(result: Result) -> Allan | None:
+    """The Allan deviation, if it has enough points to draw."""
+    curves = result.curves
+    is_known = curves.get("allan_deviation", np.empty(0)) > 0
+    if is_known.sum() < 2:
+        return None
+    unit, size = position_unit(result)
+    time_s, deviation = curves["allan_time_s"], curves["allan_deviation"]
+    expected = curves.get("allan_fit", np.zeros_like(time_s))
+    expected = np.where(expected > 0, expected, np.nan)
+    return Allan(time_s[is_known], deviation[is_known] / size, expected[is_known] / size, unit)
+
+
+def log_range(*values: Array) -> Range:
+    """Limits for a logarithmic axis that hold all the values, with a margin."""
+    together = np.concatenate(values)
+    return float(np.nanmin(together) / 1.3), float(np.nanmax(together) * 1.3)
 
 
 def linear_ticks(low: float, high: float, most: int) -> Array:
@@ -166,6 +192,11 @@ def power_text(power: float) -> str:
     """A tick on a logarithmic axis: 10⁻⁶, 3×10⁻⁶."""
     digits, _, exponent = f"{power:.2e}".partition("e")
     return typeset(f"{float(digits):g}e{exponent}").removeprefix("1×")
+
+
+def short_text(tick: float) -> str:
+    """A tick on a logarithmic axis whose numbers are usually near one: 0.3, 20, 10⁻⁴."""
+    return f"{tick:.4g}" if 0.00099 < tick < 9999 else power_text(tick)
 
 
 def typeset(number: str) -> str:

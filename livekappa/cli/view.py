@@ -9,7 +9,7 @@ from livekappa.cli.options import control_options, endpoint_option
 from livekappa.cli.signals import stop_signals
 from livekappa.errors import InputError
 
-_SMALLEST, _LARGEST = (960, 600), (7680, 4320)
+_SMALLEST, _LARGEST = (1024, 560), (7680, 4320)
 
 
 def _size(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from livekappa.calibration.display import main_frequency, printable, shown
+from livekappa.calibration.display import main_frequency, printable, shown, time_to_target, verdict_text
 from livekappa.calibration.result import Result
 from livekappa.daemon.messages import STATUS_INTERVAL_S, Event, Status, Update
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import Console, ConsoleOptions, RenderableType
     from rich.text import Text
 
 GONE_AFTER_S = 6 * STATUS_INTERVAL_S
@@ -20,6 +20,7 @@ GONE_AFTER_S = 6 * STATUS_INTERVAL_S
 _EVENTS_SHOWN = 5
 _REMARKS_SHOWN = 6
 _LINES_EVERY_S = 1.0
+_WIDE = 118  # columns that hold the force sensitivity and the precision too
 _VERDICT_STYLES = {"good": "bold green", "doubtful": "bold yellow", "invalid": "bold red", "settling": "cyan"}
 
 
@@ -64,29 +65,30 @@ class Screen:
             parts.append(f"recording to {status.recording}")
         return printable(" | ".join(parts))
 
-    def __rich__(self) -> "RenderableType":
-        from rich.console import Group
-
+    def __rich_console__(self, console: "Console", options: "ConsoleOptions") -> "list[RenderableType]":
         status = self.status
         is_well = self.is_live and status is not None and status.source_state == "streaming" and not status.message
         lines: list[RenderableType] = [_text(self.title, "bold"), _text(self.state(), "" if is_well else "yellow")]
         if status and status.recording_error:
             lines.append(_text(status.recording_error, "bold red"))
         if self.results:
-            lines += ["", self._table(), "", *(_text(remark) for remark in self._remarks()[:_REMARKS_SHOWN])]
-        return Group(*lines, *(_text(event_line(event), "dim") for event in self._events))
+            table = self._table(is_wide=options.max_width >= _WIDE)
+            lines += ["", table, "", *(_text(remark) for remark in self._remarks()[:_REMARKS_SHOWN])]
+        return [*lines, *(_text(event_line(event), "dim") for event in self._events)]
 
-    def _table(self) -> "RenderableType":
-        from rich.table import Table
+    def _table(self, is_wide: bool) -> "RenderableType":
+        from rich.table import Column, Table
 
         names = {"corner" if "corner_frequency" in result.values else "resonance" for result in self._with_frequency()}
         frequency = " or ".join(sorted(names)) or "frequency"
-        table = Table("channel", "stiffness", frequency, "sensitivity", "verdict", box=None, pad_edge=False)
+        titles = ["channel", "stiffness", frequency, "sensitivity", *["force sensitivity", "precision"] * is_wide]
+        # Folded, since a number that is cut short is another number.
+        table = Table(*(Column(title, overflow="fold") for title in (*titles, "verdict")), box=None, pad_edge=False)
         for result in self.results.values():
-            values = (_text(str(value or "–"), "" if self.is_live else "dim") for value in _values(result))
-            verdict = _verdict(result) if self.is_live else f"was {result.verdict}"
+            more = (shown(result, "force_sensitivity"), time_to_target(result)) if is_wide else ()
+            values = (_text(str(value or "–"), "" if self.is_live else "dim") for value in _values(result) + more)
             style = _VERDICT_STYLES[result.verdict] if self.is_live else "dim"
-            table.add_row(_text(result.channel), *values, _text(verdict, style))
+            table.add_row(_text(result.channel), *values, _text(verdict_text(result, self.is_live), style))
         return table
 
     def _with_frequency(self) -> Iterator[Result]:
@@ -122,7 +124,7 @@ def event_line(event: Event) -> str:
 
 
 def result_line(result: Result) -> str:
-    parts = [_verdict(result), *(str(value) for value in _values(result) if value)]
+    parts = [verdict_text(result), *(str(value) for value in _values(result) if value)]
     return f"{result.channel}: {' | '.join(parts + [reason.message for reason in result.reasons[:1]])}"
 
 
@@ -146,10 +148,6 @@ def _log(screen: Screen, updates: Iterable[Update], log_results: bool) -> None:
 
 def _values(result: Result) -> tuple[object, ...]:
     return shown(result, "stiffness"), main_frequency(result), shown(result, "sensitivity")
-
-
-def _verdict(result: Result) -> str:
-    return f"{result.verdict}, frozen" if result.frozen else result.verdict
 
 
 def _text(text: str, style: str = "") -> "Text":

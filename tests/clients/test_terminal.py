@@ -22,8 +22,8 @@ def update(channel="x", status=STATUS, events=(), **fields):
     return Update({channel: Result(channel=channel, probe=Trap(), settings=FitSettings(), **fields)}, status, [*events])
 
 
-def drawn(*updates):
-    screen, console = Screen("rig"), Console(file=io.StringIO(), width=80)
+def drawn(*updates, width=80):
+    screen, console = Screen("rig"), Console(file=io.StringIO(), width=width)
     for each in updates:
         screen.apply(each)
     console.print(screen)
@@ -34,6 +34,16 @@ def test_it_shows_stiffness_frequency_verdict_and_losses():
     text = drawn(update(), update("y", verdict="invalid", values={}, reasons=[Reason("no_bead", "Trap a bead.")]))
     assert all(words in text for words in ("0.04012 ± 0.00052 pN/nm", "756.5 ± 9.9 Hz", "good", "37 samples lost"))
     assert "y: Trap a bead." in text
+
+
+def test_a_wide_terminal_shows_more_and_a_narrow_one_cuts_no_number():
+    assert "1% in 4 s" in drawn(update(seconds_to_target=4), width=120)
+    assert "1% in 4 s" not in drawn(update(seconds_to_target=4))
+    assert "…" not in drawn(update("a_very_long_name_" * 4), width=40)
+
+
+def test_a_stale_result_says_so():
+    assert "  stale" in drawn(update(verdict="doubtful", reasons=[Reason("stale", "No samples.")]))
 
 
 def test_a_daemon_that_has_gone_or_restarted_leaves_nothing_that_looks_fresh(monkeypatch):

@@ -18,7 +18,7 @@ MOST_STACKED_PAGES = 64
 
 _SCREEN_DPI, _FILE_DPI = 90, 150
 _MOST_PIXELS_HIGH = 32_000  # many viewers open nothing taller than 2¹⁵
-_PLOTS_WIDTH, _GUTTER = 6.55, 0.4
+_PLOTS_WIDTH, _GUTTER = 6.7, 0.3
 _FOOTER_HEIGHT = 0.55
 
 

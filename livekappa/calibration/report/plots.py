@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import NullFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
 
 from livekappa.calibration import drawing
-from livekappa.calibration.drawing import Histogram, Range, SpectrumCurves
+from livekappa.calibration.drawing import Allan, Histogram, Range, SpectrumCurves
 from livekappa.calibration.report.sheet import BLUE, FAINT, MARGIN, MUTED, ORANGE, PURPLE, Sheet
 from livekappa.calibration.result import Result
 from livekappa.fit.residual_plots import draw_autocorrelogram, draw_histogram
@@ -19,17 +20,20 @@ from livekappa.physics.arrays import Array
 # Inches. Each panel has room for its labels to the left and below, and for its title above.
 _LEFT, _BELOW, _ABOVE = 0.62, 0.42, 0.24
 _SMALL_HEIGHT, _RESIDUALS_HEIGHT, _LEAST_SPECTRUM_HEIGHT = 1.0, 0.75, 1.6
-_COLUMNS = 3
+_BETWEEN = 0.58  # small plots
+_MOST_COLUMNS = 4
 _FEWEST_RESIDUALS = 8
+
+SmallPlot = Callable[[Axes], None]
 
 
 def draw_plots(sheet: Sheet, result: Result, top: float, width: float, bottom: float) -> float:
     """Fills the page's left side down to `bottom`, or further if it must. Returns where it ends."""
     spectrum = drawing.spectrum_curves(result)
     zoom_hz = drawing.zoom_hz(result, spectrum) if spectrum else None
-    small = _small_plots(result, spectrum, zoom_hz)
+    rows = _in_rows(_small_plots(result, spectrum, zoom_hz))
     row_height = _ABOVE + _SMALL_HEIGHT + _BELOW
-    small_height = row_height * math.ceil(len(small) / _COLUMNS)
+    small_height = row_height * len(rows)
     x, y = MARGIN + _LEFT, top + _ABOVE
     if spectrum is None:
         y = sheet.write(MARGIN, top, "There is no spectrum to draw.", width, 10, color=MUTED) + 0.2
@@ -48,25 +52,29 @@ def draw_plots(sheet: Sheet, result: Result, top: float, width: float, bottom: f
             panel = sheet.panel(x, y + height + 0.1, width - _LEFT, _RESIDUALS_HEIGHT)
             _draw_residuals(panel, result, spectrum, range_hz)
         y += height + below
-    for n, draw in enumerate(small):
-        row, column = divmod(n, _COLUMNS)
-        cell = (width + 0.05) / _COLUMNS
-        draw(sheet.panel(x + column * cell, y + row * row_height + _ABOVE, cell - _LEFT - 0.05, _SMALL_HEIGHT))
-    return max(y + small_height, bottom)
+    for row in rows:
+        cell = (width - _LEFT + _BETWEEN) / max(len(row), 2)
+        for column, draw in enumerate(row):
+            draw(sheet.panel(x + column * cell, y + _ABOVE, cell - _BETWEEN, _SMALL_HEIGHT))
+        y += row_height
+    return max(y, bottom)
 
 
-def _small_plots(
-    result: Result, spectrum: SpectrumCurves | None, zoom_hz: Range | None
-) -> list[Callable[[Axes], None]]:
-    plots: list[Callable[[Axes], None]] = []
+def _in_rows(plots: list[SmallPlot]) -> list[list[SmallPlot]]:
+    half = math.ceil(len(plots) / 2)
+    return [plots[:half], plots[half:]] if len(plots) > _MOST_COLUMNS else [plots] if plots else []
+
+
+def _small_plots(result: Result, spectrum: SpectrumCurves | None, zoom_hz: Range | None) -> list[SmallPlot]:
+    plots: list[SmallPlot] = []
     if spectrum and len(scores := spectrum.residuals[~np.isnan(spectrum.residuals)]) >= _FEWEST_RESIDUALS:
         plots += [partial(_draw_residual_histogram, scores), partial(_draw_residual_correlation, scores)]
     if histogram := drawing.position_histogram(result):
         plots.append(partial(_draw_positions, histogram))
     if spectrum and zoom_hz:
         plots.append(partial(_draw_overview, result, spectrum))
-    if (result.curves.get("allan_deviation", np.empty(0)) > 0).any():
-        plots.append(partial(_draw_allan_deviation, result))
+    if allan := drawing.allan_curves(result):
+        plots.append(partial(_draw_allan_deviation, allan))
     return plots
 
 
@@ -86,7 +94,7 @@ def _draw_spectrum(panel: Axes, result: Result, spectrum: SpectrumCurves, range_
 
 
 def _draw_overview(result: Result, spectrum: SpectrumCurves, panel: Axes) -> None:
-    _draw_spectrum(panel, result, spectrum, spectrum.whole_hz, most_ticks=4)
+    _draw_spectrum(panel, result, spectrum, spectrum.whole_hz, most_ticks=3)
     panel.set_title("Whole spectrum")
 
 
@@ -117,21 +125,29 @@ def _frequency_axis(panel: Axes, result: Result, range_hz: Range, most_ticks: in
 def _log_ticks(axis: Axis, limits: Range, most: int, text: Callable[[float], str]) -> None:
     ticks = drawing.log_ticks(*limits, most)
     axis.set_ticks(ticks, [text(tick) for tick in ticks])
-    axis.set_ticks(drawing.minor_ticks(*limits) if most > 5 else [], minor=True)
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
     axis.grid(color=FAINT, linewidth=0.5)
+    if most > 5:  # one line of markers, because matplotlib's own ticks cost a millisecond each; 3 points down, 0 left
+        panel, minor = axis.axes, drawing.minor_ticks(*limits)
+        if axis is panel.xaxis:
+            marks = Line2D(minor, 0 * minor, marker=3, transform=panel.get_xaxis_transform())
+        else:
+            marks = Line2D(0 * minor, minor, marker=0, transform=panel.get_yaxis_transform())
+        panel.add_artist(marks).set(linestyle="", color=MUTED, markersize=1.5, markeredgewidth=0.4, clip_on=False)
 
 
 def _draw_residual_histogram(scores: Array, panel: Axes) -> None:
     draw_histogram(panel, scores)
     _drop_legend(panel)
     panel.set(title="Residual histogram", xlabel="Residual (σ)", ylabel="Density (1/σ)")
+    panel.locator_params(nbins=4)
 
 
 def _draw_residual_correlation(scores: Array, panel: Axes) -> None:
     draw_autocorrelogram(panel, scores)
     _drop_legend(panel)
     panel.set(title="Residual correlation", xlabel="Lag (bins)")
+    panel.locator_params(nbins=4, steps=[1, 2, 5, 10])
 
 
 def _drop_legend(panel: Axes) -> None:
@@ -147,14 +163,14 @@ def _draw_positions(histogram: Histogram, panel: Axes) -> None:
     ticks = drawing.linear_ticks(histogram.edges[0], histogram.edges[-1], 3)
     panel.set_xticks(ticks, drawing.linear_texts(ticks.tolist()))
     panel.set(title="Signal histogram", xlabel=f"From the mean ({histogram.unit})", ylabel="Samples (%)")
+    panel.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
 
 
-def _draw_allan_deviation(result: Result, panel: Axes) -> None:
-    unit, size = drawing.position_unit(result)
-    time_s, deviation = result.curves["allan_time_s"], result.curves["allan_deviation"] / size
-    panel.loglog(time_s, deviation, ".", color=BLUE, markersize=4.5, markeredgewidth=0)
-    if "allan_fit" in result.curves:
-        panel.plot(time_s, result.curves["allan_fit"] / size, color=ORANGE, linewidth=1)
-    panel.set(title="Allan deviation", xlabel="Averaging time (s)", ylabel=f"Deviation ({unit})")
-    _log_ticks(panel.xaxis, panel.get_xlim(), 4, drawing.power_text)
-    _log_ticks(panel.yaxis, panel.get_ylim(), 4, lambda tick: drawing.typeset(f"{tick:.3g}"))
+def _draw_allan_deviation(allan: Allan, panel: Axes) -> None:
+    panel.loglog(allan.time_s, allan.deviation, ".", color=BLUE, markersize=4.5, markeredgewidth=0)
+    panel.plot(allan.time_s, allan.expected, color=ORANGE, linewidth=1)
+    times, deviations = drawing.log_range(allan.time_s), drawing.log_range(allan.deviation, allan.expected)
+    panel.set(title="Allan deviation", xlabel="Averaging time (s)", ylabel=f"Deviation ({allan.unit})")
+    panel.set(xlim=times, ylim=deviations)
+    _log_ticks(panel.xaxis, times, 3, drawing.power_text)
+    _log_ticks(panel.yaxis, deviations, 4, drawing.short_text)

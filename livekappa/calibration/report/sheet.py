@@ -13,7 +13,7 @@ from matplotlib.transforms import Affine2D, Bbox
 
 from livekappa.calibration.display import printable
 
-PAGE_WIDTH, PAGE_HEIGHT, MARGIN = 11.69, 8.27, 0.45  # A4, lying
+PAGE_WIDTH, PAGE_HEIGHT, MARGIN = 11.69, 8.27, 0.4  # A4, lying
 INK, MUTED, FAINT = "#1B1F24", "#5C6670", "#D9DDE1"
 BLUE, ORANGE, PURPLE = "#0072B2", "#D55E00", "#CC79A7"  # from Okabe and Ito's palette for colour-blind readers
 TEXT_SIZE = 8.0
@@ -25,6 +25,7 @@ STYLE: dict[str, Any] = {
     "font.size": TEXT_SIZE,
     "text.color": INK,
     "text.parse_math": False,
+    "text.hinting": "no_hinting",  # hinted letters are wider than those by which lines are wrapped
     "axes.edgecolor": MUTED,
     "axes.linewidth": 0.6,
     "axes.labelpad": 2,
@@ -68,7 +69,6 @@ class Sheet:
     def panel(self, x: float, y: float, width: float, height: float) -> Axes:
         panel = self._figure.add_axes((0, 0, 1, 1))
         panel.tick_params(color=MUTED, labelcolor=INK, labelsize=7, width=0.6, length=3, pad=2)
-        panel.tick_params(which="minor", color=MUTED, width=0.4, length=1.5)
         self._panels.append((panel, Bbox.from_extents(x, y + height, x + width, y)))
         return panel
 

@@ -137,7 +137,7 @@ class _Column:
 def _data_rows(result: Result) -> list[tuple[str, str]]:
     fit, rate_hz, rows = result.fit, result.sample_rate_hz, []
     if fit.masked_hz:
-        bands = ", ".join(f"{low:.6g}–{high:.6g}" for low, high in fit.masked_hz[:_MOST_BANDS_LISTED])
+        bands = ", ".join(display.band_text(*band, between="–") for band in fit.masked_hz[:_MOST_BANDS_LISTED])
         more = len(fit.masked_hz) - _MOST_BANDS_LISTED
         rows.append(("masked", f"{bands} Hz" + (f", and {more} more" if more > 0 else "")))
     if fit.resolution_hz:

@@ -47,7 +47,8 @@ class Board(QWidget):
     def draw(self, renewed: set[str], whole: bool, span_s: int) -> None:
         """Draws the channels that are `renewed`, or everything if the look of things has changed."""
         feed, selected, page = self._feed, self.selected, self._page()
-        look = page, selected, whole, span_s, feed.is_live, feed.status and feed.status.run, self.size()
+        choices = selected, whole, span_s, self.sidebar.wants_allan.isChecked()
+        look = page, choices, feed.is_live, feed.status and feed.status.run, self.size()
         if look != self._look:
             self._look, renewed, self._lists_due_at = look, set(feed.channels), 0.0
             self._arrange(len(page))

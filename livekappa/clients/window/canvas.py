@@ -160,13 +160,14 @@ class Canvas(pg.GraphicsView):
         self._shares: Sequence[tuple[Plot, float]] = ()
         super().__init__(background=theme.card)
         self._shares = shares
+        self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)  # nearly all of it changes each time
         for plot, _ in shares:
             self.addItem(plot)
 
     def set_old(self, is_old: bool) -> None:
         """Fades what is no longer live."""
         for plot, _ in self._shares:
-            plot.setOpacity(0.4 if is_old else 1.0)
+            plot.setOpacity(0.5 if is_old else 1.0)
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)

@@ -47,8 +47,10 @@ class Card(QWidget):
         layout.setContentsMargins(10, 10, 6, 4)
         layout.setSpacing(0)
         layout.addLayout(title)
-        for widget in (self.headline, self.sensitivities, self.progress, self.remarks):
+        for widget in (self.headline, self.sensitivities, self.progress):
             layout.addWidget(widget)
+        layout.addSpacing(4)
+        layout.addWidget(self.remarks)
         layout.addWidget(self.canvas, 1)
         as_card(self)
 
@@ -81,13 +83,14 @@ class Card(QWidget):
             self.remarks.set([])
             return
         fill, badge_ink = (theme.faint, theme.ink) if is_old else display.VERDICT_COLOURS[result.verdict]
-        self.verdict.set(verdict_text(result, is_live), badge_ink, fill)
+        self.verdict.set(display.verdict_text(result, is_live), badge_ink, fill)
         name = display.headline(result)
         self.headline.set(_number(result, name) if name else "no value", ink if name else theme.muted)
         sensitivities = (_number(result, name) for name in ("sensitivity", "force_sensitivity"))
         is_frequency = name not in (None, "stiffness")
         self.sensitivities.set(display.label(name) if name and is_frequency else _joined(*sensitivities), ink)
-        self.progress.set(_joined("" if is_frequency else _frequency(result), display.time_to_target(result)))
+        target = "" if is_old and result.seconds_to_target else display.time_to_target(result)
+        self.progress.set(_joined("" if is_frequency else _frequency(result), target))
         if result.reasons:
             self.remarks.set([f"• {reason.message}" for reason in result.reasons])
         else:
@@ -100,14 +103,6 @@ class Card(QWidget):
         if event.double():
             self.spectrum.reset_zoom()
         self.chosen.emit(self.channel)
-
-
-def verdict_text(result: Result, is_live: bool) -> str:
-    if not is_live:
-        return f"was {result.verdict}"
-    if display.is_stale(result):
-        return "stale"
-    return f"{result.verdict}, frozen" if result.frozen else result.verdict
 
 
 def _number(result: Result, name: str) -> str:

@@ -1,6 +1,6 @@
 """Widgets for text, which never read it as markup and never force the window to grow."""
 
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF, QRect, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPaintEvent, QPalette
 from PySide6.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QWidget
 
@@ -80,11 +80,7 @@ class Paragraphs(QScrollArea):
         self.label.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.label.setFont(_scaled(self.font(), scale))
-        self.setWidget(self.label)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.viewport().setBackgroundRole(QPalette.ColorRole.Base)
+        scroll(self.label, self)
 
     def wanted_height(self, least_lines: int, most_lines: int) -> int:
         line = self.label.fontMetrics().height()
@@ -93,6 +89,46 @@ class Paragraphs(QScrollArea):
     def set(self, paragraphs: list[str], is_muted: bool = False) -> None:
         self.label.setForegroundRole(QPalette.ColorRole.PlaceholderText if is_muted else QPalette.ColorRole.Text)
         self.label.setText("\n".join(map(printable, paragraphs)))
+
+
+class Table(QWidget):
+    """Names with their values, and then notes. A label of rich text would take a quarter of each redraw."""
+
+    def __init__(self, scale: float, muted: str) -> None:
+        super().__init__()
+        self.rows: list[tuple[str, str]] = []
+        self._muted = self._ink = muted
+        self.setFont(_scaled(self.font(), scale))
+
+    def set(self, rows: list[tuple[str, str]], ink: str) -> None:
+        """A row without a value is a note."""
+        self.rows, self._ink = [(printable(name), printable(value)) for name, value in rows], ink
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        metrics, y, room = self.fontMetrics(), 0, self.width() - 4
+        wrapped = Qt.TextFlag.TextWordWrap
+        with QPainter(self) as painter:
+            for name, value in self.rows:
+                y += 0 if value else 3
+                painter.setPen(QColor(self._muted))
+                taken = painter.drawText(QRect(0, y, room, self.height()), wrapped, name)
+                if value and taken.width() + 6 + metrics.horizontalAdvance(value) > room:
+                    y += taken.height()
+                painter.setPen(QColor(self._ink))
+                painter.drawText(QRect(0, y, room, metrics.height()), Qt.AlignmentFlag.AlignRight, value)
+                y += metrics.height() if value else taken.height()
+        self.setMinimumHeight(y)
+
+
+def scroll(widget: QWidget, area: QScrollArea) -> QScrollArea:
+    """Puts `widget` into `area`, which scrolls only up and down."""
+    area.setWidget(widget)
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.viewport().setBackgroundRole(QPalette.ColorRole.Base)
+    return area
 
 
 def _scaled(font: QFont, scale: float) -> QFont:

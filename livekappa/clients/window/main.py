@@ -7,7 +7,17 @@ from typing import Any
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent, QKeySequence
-from PySide6.QtWidgets import QApplication, QFileDialog, QMainWindow, QSizePolicy, QToolBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QMainWindow,
+    QSizePolicy,
+    QToolBar,
+    QVBoxLayout,
+    QWidget,
+)
 
 from livekappa.calibration.display import VERDICT_COLOURS, printable
 from livekappa.clients.control import Control
@@ -41,7 +51,7 @@ class Window(QMainWindow):
         self.buttons["Light"].setChecked(theme == "light")
         self._build(selected=None)
         self.setWindowTitle(f"livekappa at {subscriber.endpoint}")
-        self.setMinimumSize(960, 600)
+        self.setMinimumSize(1024, 560)
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._tick)
         self._timer.start()
@@ -112,7 +122,10 @@ class Window(QMainWindow):
         layout.setContentsMargins(8, 8, 8, 3)
         layout.addWidget(self.alert)
         layout.addWidget(self.board, 1)
-        layout.addWidget(self.state)
+        footer = QHBoxLayout()
+        footer.addWidget(self.state, 1)
+        footer.addWidget(QLabel(theme.legend_html()))
+        layout.addLayout(footer)
         self.setCentralWidget(page)
 
     def _show_state(self) -> None:

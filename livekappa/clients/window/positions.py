@@ -1,4 +1,4 @@
-"""Where the probe has been: one channel's histogram, and two channels' cloud."""
+"""Where the probe has been: one channel's histogram and Allan deviation, and two channels' cloud."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from livekappa.clients.window.canvas import Plot
 from livekappa.clients.window.theme import Theme, faded
 
 _CIRCLE = np.array([np.cos(np.linspace(0, 2 * np.pi, 49)), np.sin(np.linspace(0, 2 * np.pi, 49))])
-_LONGEST_NAME = 12  # letters that fit along an axis
+_LONGEST_NAME = 10  # letters that fit along an axis
 
 
 class HistogramPlot(Plot):
@@ -33,6 +33,22 @@ class HistogramPlot(Plot):
         self.show_range(1, (0, 1.08))
         self._bars.set_shapes([(edges.repeat(2), np.concatenate([[0], histogram.counts.repeat(2) / peak, [0]]))])
         self._gaussian.set(histogram.position, histogram.gaussian / peak)
+
+
+class AllanPlot(Plot):
+    LEAST_TICK = "0.03"
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__(theme, drawing.power_text, drawing.short_text)
+        self._dots, self._expected = self.add("dots", theme.data, 4), self.add("line", theme.fit, 1.5)
+        self.x_axis.set_title("Averaging time (s)")
+
+    def show_curves(self, allan: drawing.Allan) -> None:
+        self.y_axis.set_title(f"Dev. ({allan.unit})")
+        for axis, values in enumerate(([allan.time_s], [allan.deviation, allan.expected])):
+            self.show_range(axis, tuple(np.log10(drawing.log_range(*values))), slack=0.03)
+        self._dots.set(np.log10(allan.time_s), np.log10(allan.deviation))
+        self._expected.set(np.log10(allan.time_s), np.log10(allan.expected))
 
 
 class CloudPlot(Plot):

@@ -34,6 +34,8 @@ class ProbeDialog(QDialog):
             for text in texts:
                 text.setWordWrap(False)
             texts[1].setForegroundRole(self.palette().ColorRole.PlaceholderText)
+        grid.setColumnMinimumWidth(1, 14 * self.fontMetrics().horizontalAdvance("0"))
+        grid.setVerticalSpacing(3)
         self.scope, self.error = QComboBox(), plain_label()
         self.scope.addItems(["Change all channels", f"Change only {printable(result.channel)[:60]}"])
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)

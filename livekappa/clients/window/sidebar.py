@@ -2,17 +2,26 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QResizeEvent
-from PySide6.QtWidgets import QFrame, QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFrame,
+    QHeaderView,
+    QScrollArea,
+    QSizePolicy,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
 
 from livekappa.calibration import display
-from livekappa.calibration.drawing import typeset
+from livekappa.calibration.drawing import allan_curves, typeset
 from livekappa.calibration.result import Result
 from livekappa.clients.terminal import event_line
 from livekappa.clients.window.canvas import Canvas
-from livekappa.clients.window.card import verdict_text
 from livekappa.clients.window.feed import Feed
-from livekappa.clients.window.labels import Line, Paragraphs, as_card
-from livekappa.clients.window.positions import CloudPlot, HistogramPlot, cloud_channels
+from livekappa.clients.window.labels import Line, Paragraphs, Table, as_card, scroll
+from livekappa.clients.window.positions import AllanPlot, CloudPlot, HistogramPlot, cloud_channels
 from livekappa.clients.window.theme import Theme
 
 
@@ -24,18 +33,24 @@ class Sidebar(QWidget):
         self._theme = theme
         self.cloud, self.histogram = CloudPlot(theme), HistogramPlot(theme)
         self._cloud_view, self._histogram_view = Canvas(theme, (self.cloud, 1)), Canvas(theme, (self.histogram, 1))
+        self.allan, self.wants_allan = AllanPlot(theme), QCheckBox("Allan deviation")
+        self._allan_view = Canvas(theme, (self.allan, 1))
         self.cloud_caption = Line(theme.ink, 0.88, shrinks=True)
         self.channels = QTreeWidget(columnCount=3)
         self.channels.setHeaderHidden(True)
         self.channels.setRootIsDecorated(False)
+        self.channels.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.channels.setFrameShape(QFrame.Shape.NoFrame)
         self.channels.header().setStretchLastSection(False)
         self.channels.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.channels.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.channels.currentItemChanged.connect(self._row_chosen)
-        self.values, self.events = Paragraphs(0.88), Paragraphs(0.88)
-        self.values.label.setTextFormat(Qt.TextFormat.RichText)
-        self.channels.setFont(self.events.label.font())
+        self.values, self.events = Table(0.88, theme.muted), Paragraphs(0.88)
+        values = scroll(self.values, QScrollArea())
+        for widget in (self.channels, self.wants_allan):
+            widget.setFont(self.events.label.font())
+        for area in (self.channels, values, self.events):  # in a low window these give way, and scroll
+            area.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self._values_title = Line(theme.ink, bold=True)
         self._names: list[str] = []
 
@@ -44,19 +59,20 @@ class Sidebar(QWidget):
         self._layout.setSpacing(8)
         self._cloud_card = self._add_card(0, self._cloud_view, self.cloud_caption)
         self._channels_card = self._add_card(3, self.channels)
-        self._add_card(7, self._values_title, self._histogram_view, self.values)
+        self._add_card(9, self._values_title, self._histogram_view, self._allan_view, self.wants_allan, values)
         events_title = Line(theme.ink, bold=True)
         events_title.set("Events")
         self._add_card(3, events_title, self.events)
 
     def show_selected(self, feed: Feed, selected: str | None, renewed: set[str]) -> None:
+        self._show_cloud(feed, selected, renewed)
         if selected in renewed:
             result = feed.results.get(selected)
             self._values_title.set(f"Channel {selected}")
-            self.histogram.show_result(result)
-            self.values.label.setText(self._values_html(result, feed.is_old(selected)) if result else "")
-        self._show_cloud(feed, selected, renewed)
-        for view in (self._cloud_view, self._histogram_view):
+            self._show_positions(result)
+            ink = self._theme.muted if feed.is_old(selected) else self._theme.ink
+            self.values.set(_rows(result) if result else [], ink)
+        for view in (self._cloud_view, self._histogram_view, self._allan_view):
             view.set_old(feed.is_old(selected))
 
     def show_lists(self, feed: Feed, selected: str | None, lists_channels: bool) -> None:
@@ -67,7 +83,19 @@ class Sidebar(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._cloud_view.setFixedHeight(min(self.width() - 45, self.height() // 4 + 15))
-        self._histogram_view.setFixedHeight(self.height() // 7)
+
+    def _show_positions(self, result: Result | None) -> None:
+        """Without a cloud there is room for both plots. With one, the Allan deviation may replace the histogram."""
+        allan, is_roomy = allan_curves(result) if result else None, self._cloud_card.isHidden()
+        shows_allan = allan is not None and (is_roomy or self.wants_allan.isChecked())
+        self.wants_allan.setVisible(allan is not None and not is_roomy)
+        self._allan_view.setVisible(shows_allan)
+        self._histogram_view.setVisible(is_roomy or not shows_allan)
+        self._allan_view.setFixedHeight(self.height() // 5)
+        self._histogram_view.setFixedHeight(self.height() // (4 if is_roomy and not allan else 7))
+        self.histogram.show_result(result)
+        if allan and shows_allan:
+            self.allan.show_curves(allan)
 
     def _show_cloud(self, feed: Feed, selected: str | None, renewed: set[str]) -> None:
         """Only when both channels are renewed together are their samples from the same instants."""
@@ -81,24 +109,6 @@ class Sidebar(QWidget):
         self.cloud.setVisible(bool(caption))
         self.cloud_caption.set(caption)
 
-    def _values_html(self, result: Result, is_old: bool) -> str:
-        muted, rows = self._theme.muted, []
-        for name in result.values:
-            shown = display.shown(result, name)
-            rows.append((display.label(name), str(shown)))
-            if shown and name == display.headline(result) and (total := display.total_error(result, name)):
-                rows.append(("with the inputs", f"± {total} {shown.unit}"))
-        cells = "".join(
-            f'<tr><td style="color: {muted}; padding-right: 6px">{display.escaped(name)}</td>'
-            f'<td style="white-space: nowrap">{display.escaped(typeset(text))}</td></tr>'
-            for name, text in rows
-        )
-        remarks = filter(None, [dict(display.fit_rows(result)).get("method"), *result.notes])
-        notes = "".join(f'<div style="color: {muted}">{display.escaped(text)}</div>' for text in remarks)
-        return (
-            f'<table style="color: {muted if is_old else self._theme.ink}; margin-bottom: 4px">{cells}</table>{notes}'
-        )
-
     def _show_channels(self, feed: Feed, selected: str | None) -> None:
         self.channels.blockSignals(True)
         if self._names != feed.channels:
@@ -110,7 +120,7 @@ class Sidebar(QWidget):
             assert item
             value = display.shown(result, display.headline(result) or "") if result else None
             item.setText(1, typeset(f"{value.value:.5g} {value.unit}") if value else "")
-            item.setText(2, verdict_text(result, feed.is_live) if result else "")
+            item.setText(2, display.verdict_text(result, feed.is_live) if result else "")
             fill, ink = self._theme.card, self._theme.muted
             if result and feed.is_live:
                 fill, ink = display.VERDICT_COLOURS[result.verdict]
@@ -133,3 +143,13 @@ class Sidebar(QWidget):
         as_card(card)
         self._layout.addWidget(card, stretch)
         return card
+
+
+def _rows(result: Result) -> list[tuple[str, str]]:
+    rows = []
+    for name in result.values:
+        shown = display.shown(result, name)
+        rows.append((display.label(name), typeset(str(shown))))
+        if shown and name == display.headline(result) and (total := display.total_error(result, name)):
+            rows.append(("   with the inputs' errors", typeset(f"± {total} {shown.unit}")))
+    return rows + [(note, "") for note in (dict(display.fit_rows(result)).get("method"), *result.notes) if note]

@@ -28,6 +28,16 @@ class Theme(NamedTuple):
                 palette.setColor(each, QColor(colour))
         return palette
 
+    def legend_html(self) -> str:
+        keys = (
+            ("•••", self.data, "fitted"),
+            ("•••", self.muted, "not fitted"),
+            ("━", self.fit, "model"),
+            ("▌", self.mask, "masked"),
+        )
+        entries = (f'<span style="color: {colour}">{mark}</span> {name}' for mark, colour, name in keys)
+        return f'<span style="color: {self.muted}">{"&nbsp; &nbsp; ".join(entries)}</span>'
+
     def toolbar_style(self) -> str:
         return f"""
             QToolBar {{ border: none; background: {self.window}; spacing: 5px; padding: 6px 8px 0 8px; }}

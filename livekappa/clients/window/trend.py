@@ -19,8 +19,11 @@ class TrendPlot(Plot):
         self._band = self.add("area", faded(theme.data, 0.3))
         self._events = self.add("line", theme.mask, 1)
         self._line, self._latest = self.add("line", theme.data, 1), self.add("dots", theme.ink, 4)
-        self._labels = [pg.TextItem(color=theme.muted, anchor=(0.95, 0.15)) for _ in range(_MOST_LABELS)]
+        self._labels = [
+            pg.TextItem(color=theme.muted, fill=theme.card, anchor=(1.03, -0.1)) for _ in range(_MOST_LABELS)
+        ]
         for text in self._labels:
+            text.textItem.document().setDocumentMargin(0)
             text.setFont(self.x_axis.style["tickFont"])
             self.vb.addItem(text, ignoreBounds=True)
 
@@ -60,5 +63,6 @@ class TrendPlot(Plot):
         for n, text in enumerate(self._labels):
             text.setVisible(n < len(labelled))
             if n < len(labelled):
-                text.setPlainText(printable(labelled[n][1]))
+                if text.toPlainText() != (kind := printable(labelled[n][1])):
+                    text.setPlainText(kind)
                 text.setPos(labelled[n][0], top)
