@@ -11,7 +11,7 @@ from livekappa.calibration.result import Result
 from livekappa.calibration.setup import FitSettings, Setup
 from livekappa.errors import InputError, unknown
 from livekappa.formats.contents import Contents, Samples, Spectra
-from livekappa.formats.interpret import NoSampleRate
+from livekappa.formats.rates import NoSampleRate
 from livekappa.formats.readers import read
 from livekappa.formats.settings import FileSettings
 from livekappa.settings import checked
@@ -49,7 +49,7 @@ def calibrate_file(
             raise InputError(f"{contents.path}: {str(error).removeprefix(f'{contents.path}: ')}") from None
     for result in results:
         result.file = str(path)
-        result.notes = [*contents.notes, *notes.get(result.channel, []), *result.notes]
+        result.notes = list(dict.fromkeys([*contents.notes, *notes.get(result.channel, []), *result.notes]))
     return results
 
 

@@ -1,5 +1,7 @@
 """`livekappa analyze`: calibrate files."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from livekappa.errors import InputError
 from livekappa.formats.settings import FileSettings
 
 _LIVE_ONLY = ("interval_s", "averaging", "averaging_s")
+_ALLOCATIONS_PER_COLLECTION = 100_000
 _Output = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -52,6 +55,9 @@ def analyze(
     Reads text tables (.csv, .txt, .lvm, .tnd), .xlsx, .npy, .npz, .mat, .tdms, .wav, HDF5 and .nid. Options override
     the configuration, which overrides the file's header.
     """
+    # Searching the libraries' objects for cycles, as they load and again at exit, would take a third of a short run.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     from livekappa.calibration.files import calibrate_file, check_settings
 
     tables, settings = _tables(config), given(options)
@@ -101,7 +107,15 @@ def _inputs(files: tuple[Path, ...], csv_path: Path | None, plot_path: Path | No
     if plot_path and plot_path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot {plot_path}: the name must end in .png, .pdf or .svg")
     # On a second run, *.csv includes the summary.
-    return [path for path in files if not (csv_path and path.absolute() == csv_path.absolute())] or list(files)
+    paths = [path for path in files if not _is_same(path, csv_path)] or list(files)
+    for path in paths:
+        if _is_same(path, csv_path) or _is_same(path, plot_path):
+            raise InputError(f"{path} is to be read, so the output needs another name")
+    return paths
+
+
+def _is_same(path: Path, other: Path | None) -> bool:
+    return other is not None and path.exists() and other.exists() and path.samefile(other)
 
 
 def _with_progress(work: Iterator[Outcome], count: int) -> Iterator[Outcome]:

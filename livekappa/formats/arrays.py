@@ -24,7 +24,7 @@ class _Line:
 
 def columns_of(array: Any, name: str = "", group: str = "", facts: Facts | None = None) -> list[Column]:
     """The columns of anything with a shape, a type and slices. Samples run along the longer axis."""
-    shape, dtype = array.shape, array.dtype
+    shape, dtype, facts = array.shape, array.dtype, facts or {}
     parts: list[tuple[str, Rows]] = []
     if not shape or len(shape) > 2 or max(shape) < MIN_ROWS or (len(shape) == 2 and min(shape) > MAX_COLUMNS):
         return []
@@ -43,9 +43,11 @@ def columns_of(array: Any, name: str = "", group: str = "", facts: Facts | None 
         count = min(shape)
         table = Interleaved(array.__getitem__, shape[0])
         lines = [table.column(np.s_[:, i]) if shape[0] >= shape[1] else _Line(array, (i,)) for i in range(count)]
-        labels = [name] if count == 1 else _labels(name, count, facts or {})
+        numbered = [f"{name} {number}" if name and count > 1 else name for number in range(1, count + 1)]
+        labels = _listed(facts, count, "columns", "channels", "names", "labels") or numbered
         parts = list(zip(labels, lines, strict=True))
-    return [Column(label, values, group=group, facts=facts or {}) for label, values in parts]
+    units = _listed(facts, len(parts), "units") or [""] * len(parts)
+    return [Column(label, values, unit, group, facts) for (label, values), unit in zip(parts, units, strict=True)]
 
 
 def seconds(stamps: Any) -> Any:
@@ -65,15 +67,10 @@ def fact_of(value: Any) -> Any:
     return items if items and all(isinstance(item, str) for item in items) else None
 
 
-def _labels(name: str, count: int, facts: Facts) -> list[str]:
-    for key, value in facts.items():
-        if (
-            key.lower() in ("columns", "channels", "names", "labels")
-            and isinstance(value, list)
-            and len(value) == count
-        ):
-            return value
-    return [f"{name} {number}" if name else "" for number in range(1, count + 1)]
+def _listed(facts: Facts, count: int, *keys: str) -> list[str] | None:
+    """A fact that has one text for each of `count` columns."""
+    lists = (value for key, value in facts.items() if key.lower() in keys and isinstance(value, list))
+    return next((value for value in lists if len(value) == count), None)
 
 
 def _is_real(dtype: np.dtype[Any]) -> bool:

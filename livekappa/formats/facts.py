@@ -34,11 +34,14 @@ class Fact(NamedTuple):
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+[.,' ]?)*\d(?:e[-+]?\d+)?|[-+]?[.,]\d+)\.?\s*(.*)", re.I | re.S)
 _RATE = re.compile(
-    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|\w*(sampled|recorded|acquired)at|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)"
+    r"\w*(sampl(e|ing)|acquisition|frame|daq)(rate|freq|frequency)|\w*(sampled|recorded|acquired)at"
+    r"|samplespersec(ond)?|f?s?rate|fs|sr|fps|fsampl(e|ing)|abtast(rate|frequenz)"
 )
 _THOUSANDS = re.compile(r"\s*[1-9]\d{0,2},\d{3}(?![\d.,eE])")
-_INTERVAL = re.compile(r"dt|delta[tx]|(wf|x|time)?increment|sampl(e|ing)(interval|period)|t(ime)?(step|interval)")
-_AVERAGES = re.compile(r"\w*(averages|avgs|navg|numavg|averagecount|nblocks|numblocks|numberofblocks|pointsperblock)")
+_INTERVAL = re.compile(r"dt|delta[tx]|(wf|x|time)?increment|sampl(e|ing)(interval|period)|t(ime)?(step|interval|inc)")
+_AVERAGES = re.compile(
+    r"\w*(averages|avgs|navg|numavg|averag(e|ing)count|nblocks|numblocks|numberofblocks|pointsperblock)"
+)
 _UNIT = re.compile(r"(y|signal|vertical|time|frequency)?units?(string|label)?|niunitdescription")
 
 
@@ -62,13 +65,13 @@ def parse_facts(facts: Facts) -> list[Fact]:
 
 def sample_rates(facts: Sequence[Fact]) -> list[float]:
     """Every different sample rate that is stated, lowest first. Intervals count only where there is no rate."""
-    rates = {fact.si("Hz", unitless=not fact.name.endswith("at")) for fact in facts if _RATE.fullmatch(fact.name)} - {
-        None
-    }
-    intervals = {fact.si("s", unitless=True) for fact in facts if _INTERVAL.fullmatch(fact.name)}
+    named = [fact for fact in facts if _RATE.fullmatch(fact.name)]
+    rates = {rate for fact in named if (rate := fact.si("Hz", unitless=not fact.name.endswith("at")))}
+    # A bare interval of 1 or more is in some other unit than seconds, or is LabVIEW's default where there is no clock.
+    intervals = {fact.si("s", unitless=fact.number < 1) for fact in facts if _INTERVAL.fullmatch(fact.name)}
     # An interval may have been stored in single precision.
     rates = rates or {roundest_rate(interval, 1e-7) for interval in intervals if interval}
-    return sorted(_tidy(rate) for rate in rates if rate)
+    return sorted(_tidy(rate) for rate in rates)
 
 
 def frequency_axis(facts: Sequence[Fact], length: int) -> Array | None:

@@ -1,11 +1,14 @@
 """The lines above a text table: its labels and units, and facts as `key: value` pairs or as JSON."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
+
+from charset_normalizer import from_bytes
 
 from livekappa.formats.columns import Facts
 from livekappa.formats.layout import BLANKS, Layout, is_comment, kind_of, split
@@ -13,13 +16,21 @@ from livekappa.formats.roles import axis_named
 from livekappa.formats.units import parse_unit, split_label
 
 _MARKER = re.compile(r"^\s*(#+|%+|//+|!+|;+(?=\s))\s*")
-_LIST_KEY = re.compile(r"(?i)(channels|columns|column names|fields|names|labels|units)\s*[:=]\s*")
+_LIST_KEY = re.compile(
+    r"(?i)(channels|columns|column names|channel ?titles?|fields|names|labels|unit ?names?|units)\s*[:=]\s*"
+)
 _NUMBERED = re.compile(r"(?i)col(?:umn)?\.? ?(\d{1,4})\s*[:=]\s*(.+)")
 _THREE_DECIMALS = re.compile(r"\d{1,3}[.,]\d{3}(?![\d.,])")
 _OTHER_MARK = str.maketrans(".,", ",.")
 _LABEL_LINES = 30  # how far above the data the labels can be
 _LONGEST_LINE = 20_000
 _MAX_NESTING = 16
+
+
+def encoding_of(start: bytes) -> str:
+    """UTF-8 or UTF-16 if the bytes allow it. Latin-1 takes any bytes, and has µ, ² and ° where Windows does."""
+    readings = from_bytes(start, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "latin_1"])
+    return max(readings, key=lambda reading: reading.multi_byte_usage).encoding
 
 
 def json_facts(lines: Sequence[str]) -> tuple[Facts, range]:
@@ -95,19 +106,23 @@ def find_labels(lines: Sequence[str], layout: Layout, is_indexed: bool) -> tuple
             text = text[key.end() :]
         elif _is_fact(text, layout):
             continue
-        if not (cells := _aligned(text, layout, is_indexed)):
+        if not (cells := _aligned(text, layout, is_indexed or bool(key))):  # row numbers or times may have no label
             continue
         own = [cells[index] for index in layout.numeric if index < len(cells) and cells[index]]
         if all(kind_of(cell) != "text" for cell in own) or (len(own) == 1 and re.search(r"\d[.,]\d{4}", own[0])):
             continue
         known = [split_label(cell)[1] or axis_named(cell) for cell in own]
-        are_units = [bool(parse_unit(cell) or re.fullmatch(r"[(\[].*[)\]]|-|(?i:sequence)", cell)) for cell in own]
+        are_units = list(map(_is_unit, own))
         is_below_axis = names and are_units[0] and axis_named(names[-1][1][layout.numeric[0]])
-        if (key and key[1].lower() == "units") or (names and all(are_units)) or is_below_axis:
+        if (key and key[1].lower().startswith("unit")) or (names and all(are_units)) or is_below_axis:
             units = cells
         else:
             names.append(((bool(key) or any(known), not is_comment(line), number), cells))
     return max(names)[1] if names else [], units
+
+
+def _is_unit(cell: str) -> bool:
+    return bool(parse_unit(cell) or re.fullmatch(r"[(\[].*[)\]]|-|(?i:sequence)", cell))
 
 
 def _is_fact(text: str, layout: Layout) -> bool:
@@ -119,17 +134,19 @@ def _is_fact(text: str, layout: Layout) -> bool:
     return has_value or (len(layout.kinds) == 1 and bool(re.search(r"\s\d[\d.,]*\s*\w*Hz", text)))
 
 
-def _aligned(text: str, layout: Layout, is_indexed: bool) -> list[str]:
+def _aligned(text: str, layout: Layout, skips_first: bool) -> list[str]:
     """The cells of a line, one for each column, however the line separates them; none if they do not fit."""
     numeric, width = layout.numeric, len(layout.kinds)
     own = split(text, layout.separator) if layout.separator != BLANKS else []
-    if len(own) >= width and (len(own) > 1 or width == 1) and all(own[index] for index in numeric[1:]):
-        return own
+    if len(own) >= width and (len(own) > 1 or width == 1):
+        filled = [own[index] for index in numeric if own[index]]
+        if all(own[index] for index in numeric[1:]) or (len(filled) > 1 and all(map(_is_unit, filled))):
+            return own
     # A unit in brackets belongs to the word before it, unless the line has nothing but units.
     words = re.findall(r"'[^']*'|\"[^\"]*\"|^[(\[]\S*|[^\s(\[]\S*(?:\s+(?:\([^)]*\)+|\[[^\]]*\]|/\s+\S+))?|\S+", text)
     for cells in (own, *(re.split(mark, text) for mark in (r"\t", r"[,;]", r"\s{2,}", r"(?<=[)\]])\s+")), words):
         labels = [label for cell in cells if (label := cell.strip(" \t'\""))]
-        for places in (range(width), numeric, numeric[1:] if is_indexed else ()):  # R gives row numbers no label
+        for places in (range(width), numeric, numeric[1:] if skips_first else ()):
             if labels and len(labels) == len(places):
                 placed = dict(zip(places, labels, strict=True))
                 return [placed.get(index, "") for index in range(width)]

@@ -11,9 +11,10 @@ from livekappa.formats import facts
 from livekappa.formats.columns import MIN_ROWS, Column, Runs, Sheet, require_few_columns
 from livekappa.formats.contents import Samples, Spectra
 from livekappa.formats.facts import Fact
+from livekappa.formats.rates import sample_rate
 from livekappa.formats.roles import Field, Selection, select
 from livekappa.formats.settings import FileSettings
-from livekappa.formats.timing import Timing, find_timing, roundest_rate
+from livekappa.formats.timing import find_timing
 from livekappa.formats.units import ARBITRARY, SIGNAL_UNITS, Unit, parse_unit, squashed
 from livekappa.physics.arrays import Array
 from livekappa.settings import MAX_SAMPLE_RATE_HZ
@@ -21,27 +22,23 @@ from livekappa.settings import MAX_SAMPLE_RATE_HZ
 MAX_SPECTRUM_ROWS = 2**25
 
 _SPECTRAL_NAME = re.compile(r"psd|asd|spectr|pxx|density")
-# Stamps without a unit are seconds above this rate. Below it they could as well be a faster recording's milliseconds.
-_SURELY_SECONDS_HZ = 500.0
-_UNIX_TIMES_S = (1e9, 4e9)
-
-
-class NoSampleRate(InputError):
-    """Nothing in the file gives the sample rate."""
+_NOT_HERTZ = re.compile(r"omega|ω|angular|^log|^ln")
+_FORM_NOTES = {
+    "amplitude": ["The amplitude density is squared."],
+    "plain": ["The values are taken as a power density; for an amplitude, give --signal-unit V/sqrt(Hz) or the like."],
+}
 
 
 def interpret(sheet: Sheet, wanted: Sequence[str], given: FileSettings) -> Samples | Spectra:
     if not sheet.columns:
-        raise InputError(" ".join([f"it holds no column of at least {MIN_ROWS} numbers.", *sheet.notes]).rstrip("."))
+        cause = f"it holds no column, or real array of one or two dimensions, with at least {MIN_ROWS} numbers."
+        raise InputError(" ".join([cause, *sheet.notes]).rstrip("."))
     require_few_columns(len(sheet.columns))
     header = facts.parse_facts(sheet.facts)
     selection = select(sheet.columns, header, wanted)
     notes = sheet.notes + selection.notes
-    if (
-        selection.axis is None
-        and (axis := facts.frequency_axis(selection.signals[0].facts, selection.length)) is not None
-    ):
-        selection.axis = Field(Column("frequency", axis, "Hz"), 0)
+    if not selection.axis and (hz := facts.frequency_axis(selection.signals[0].facts, selection.length)) is not None:
+        selection.axis = Field(Column("frequency", hz, "Hz"), 0)
     contents: Samples | Spectra
     if (given.content or _content(selection)) == "spectrum":
         contents = _spectra(selection, header, given, notes, drop_curves=not wanted)
@@ -49,6 +46,7 @@ def interpret(sheet: Sheet, wanted: Sequence[str], given: FileSettings) -> Sampl
         contents = _samples(selection, header, given, notes)
         contents.limits = sheet.limits and (sheet.limits[0] * contents.scales[0], sheet.limits[1] * contents.scales[0])
     contents.settings = _settings(selection, header, sheet.probe, notes)
+    contents.notes = list(dict.fromkeys(notes))
     return contents
 
 
@@ -83,9 +81,7 @@ def _signal_unit(field: Field, given: FileSettings, notes: list[str]) -> Unit:
         unit = stated._replace(form=unit.form) if unit and is_density and stated.form == "plain" else stated
     if unit and unit.base != ARBITRARY:
         return unit
-    note = "The signal has no known unit, so it is taken as volts; --signal-unit gives another."
-    if note not in notes:
-        notes.append(note)
+    notes.append("The signal has no known unit, so it is taken as volts; --signal-unit gives another.")
     return Unit("V", 1.0, unit.form if unit else "plain")
 
 
@@ -98,7 +94,7 @@ def _samples(selection: Selection, header: list[Fact], given: FileSettings, note
     # Stamps that say nothing can be done without if the rate is known.
     usable = axis and (axis.is_monotonic or not (stated or given.sample_rate_hz))
     timing = find_timing(axis.column, length) if axis and usable else None
-    rate, origin = _sample_rate(axis if timing else None, timing, stated, given, notes)
+    rate, origin = sample_rate(axis, timing, stated, given, notes)
     if not 0 < rate <= MAX_SAMPLE_RATE_HZ:
         raise InputError(f"{origin} gives a sample rate of {rate:g} Hz; give --sample-rate-hz")
     notes.insert(0, f"Read as {length} samples at {rate:.9g} Hz, the rate from {origin}.")
@@ -126,76 +122,27 @@ def note_gaps(samples: Samples) -> None:
         samples.notes.append(f"{missing} sample(s) are missing, in {gaps} gap(s).")
 
 
-def _sample_rate(
-    axis: Field | None, timing: Timing | None, stated: list[float], given: FileSettings, notes: list[str]
-) -> tuple[float, str]:
-    """The rate, and where it comes from."""
-    unit_s = _stated_unit_s(axis, given) if axis else None
-    if axis and timing and not (unit_s or stated or given.sample_rate_hz):
-        unit_s = _evident_unit_s(axis, timing, notes)
-    if axis and timing and unit_s:
-        rate, origin = roundest_rate(timing.interval * unit_s, timing.tolerance), f"the stamps in {axis.title!r}"
-        # The header has the exact figure if it agrees. Where it does not, it is usually a rounded or a nominal one.
-        if agreeing := [other for other in stated if abs(other / rate - 1) <= max(timing.tolerance, 1e-6)]:
-            rate = agreeing[0]
-        elif stated and not given.sample_rate_hz and all(abs(other / rate - 1) > 0.001 for other in stated):
-            notes.append(f"The header's sample rate of {stated[0]:.9g} Hz disagrees with the time stamps.")
-        stated = [rate]
-    else:
-        origin = "the header"
-    if given.sample_rate_hz:
-        if len(stated) == 1 and abs(stated[0] / given.sample_rate_hz - 1) > 0.001:
-            notes.append(f"The sample rate given overrides {stated[0]:.9g} Hz from {origin}.")
-        return given.sample_rate_hz, "the settings"
-    if len(stated) == 1:
-        return stated[0], origin
-    if stated:
-        raise InputError(
-            f"it states sample rates of {' and '.join(f'{r:g}' for r in stated)} Hz; give --sample-rate-hz"
-        )
-    if axis and timing and axis.role != "index":
-        raise NoSampleRate(
-            f"{axis.title!r} advances by {timing.interval:.6g} a row but has no unit; give --time-unit or "
-            "--sample-rate-hz"
-        )
-    raise NoSampleRate("it has no time column, and states no exact sample rate; give --sample-rate-hz")
-
-
-def _stated_unit_s(axis: Field, given: FileSettings) -> float | None:
-    unit = parse_unit(given.time_unit or "") or axis.unit
-    return unit.scale if unit and unit.base == "s" and axis.role != "index" else None
-
-
-def _evident_unit_s(axis: Field, timing: Timing, notes: list[str]) -> float | None:
-    """The unit of stamps that have none, if only one makes sense."""
-    if axis.role in ("index", "frequency"):
-        return None
-    for name, unit_s in {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}.items():
-        # A board's microsecond counter passes through Unix times too, but in steps that would be many seconds.
-        is_unix = _UNIX_TIMES_S[0] < axis.head[0] * unit_s < _UNIX_TIMES_S[1] and timing.interval * unit_s < 0.5
-        if is_unix or (unit_s == 1 and 1 / timing.interval > _SURELY_SECONDS_HZ * 1.001):
-            notes.append(f"The time stamps have no unit and are taken to be in {name}; --time-unit gives another.")
-            return unit_s
-    return None
-
-
 def _spectra(
     selection: Selection, header: list[Fact], given: FileSettings, notes: list[str], drop_curves: bool
 ) -> Spectra:
     axis, length = selection.axis, selection.length
     if axis is None or axis.role == "index":
         raise InputError("it is read as a spectrum, but has no frequency column; if it holds samples, give --content")
-    if axis.unit and axis.unit.base == "rad/s":
-        raise InputError("its frequencies are in rad/s, which leaves open what the density is per; save it in hertz")
+    is_foreign = (
+        axis.unit.base == "rad/s" if axis.unit else axis.has_unknown_unit or _NOT_HERTZ.search(axis.name.lower())
+    )
+    if is_foreign:
+        raise InputError(
+            f"its axis {axis.column.label!r} is not a frequency in Hz, kHz or MHz, which leaves open what the density "
+            "is per; save it in hertz"
+        )
     if length > MAX_SPECTRUM_ROWS:
         raise InputError(f"a spectrum can have at most {MAX_SPECTRUM_ROWS} rows")
     if axis.unit is None:
         notes.append("The frequencies have no unit and are taken to be in hertz.")
     frequency_hz = axis.column.read(0, length) * (axis.unit.scale if axis.unit and axis.unit.base == "Hz" else 1.0)
     units = [_signal_unit(field, given, notes) for field in selection.signals]
-    psd = np.array(
-        [_power(field, unit, length, given, notes) for field, unit in zip(selection.signals, units, strict=True)]
-    )
+    psd = np.array([_power(field, unit, length, notes) for field, unit in zip(selection.signals, units, strict=True)])
     if np.nanmin(frequency_hz) < -0.5 * np.nanmax(frequency_hz):
         notes.append("The spectrum is two-sided; its positive half is doubled.")
         psd *= 2
@@ -231,7 +178,7 @@ def _spectra(
     )
 
 
-def _power(field: Field, unit: Unit, length: int, given: FileSettings, notes: list[str]) -> Array:
+def _power(field: Field, unit: Unit, length: int, notes: list[str]) -> Array:
     """A column as a power density in SI units."""
     values, form, name = field.column.read(0, length), unit.form, squashed(field.name)
     if form == "plain" and re.search(r"asd|amplitudespectraldensity", name):
@@ -249,9 +196,7 @@ def _power(field: Field, unit: Unit, length: int, given: FileSettings, notes: li
         raise InputError(f"{field.title!r} has negative powers; if they are in decibels, give --signal-unit dBV^2/Hz")
     else:
         values = np.where(values < 0, np.nan, values) ** (2 if form == "amplitude" else 1)
-    note = {"amplitude": "The amplitude density is squared.", "plain": "The values are taken as a power density."}
-    if form in note and note[form] not in notes:
-        notes.append(note[form])
+    notes += _FORM_NOTES.get(form, [])
     return values * unit.scale**2
 
 

@@ -17,7 +17,8 @@ COMMENT = r"^\s*(#|%|//|!|\*|;\s*[^\d\s;.,+-])"
 MISSING = r"(?i)^([-+]?(nan|inf|infinity)|n/?a|#n/a|#\w+[!?]|#div/0!|null|none|[-–—?.]*)$"
 CLOCK = r"(?:^|[\sT_])(?:(\d+):)?(\d\d?):(\d\d(?:[.,]\d+)?)\s*(?i:[ap]m|z|utc|[-+]\d\d:?\d\d)?$"
 _NUMBER = re.compile(
-    r"[-+−]?(\d+([.,]\d*)?|[.,]\d+|[1-9]\d{0,2}([,.'’ \xa0\u202f]\d{3})+([.,]\d+)?)([eEdD][-+−]?\d+)?|\(\d+([.,]\d+)?\)"
+    r"[-+−]?(\d+([.,]\d*)?|[.,]\d+|[1-9]\d{0,2}([,.'’ \xa0\u202f]\d{3})+([.,]\d+)?)([eEdD][-+−]?\d+|-)?"
+    r"|\(\d+([.,]\d+)?\)"
 )
 
 BLANKS = " "  # as a separator: any run of spaces and tabs
@@ -99,6 +100,8 @@ def transposed(text: str) -> str:
     lines = text.split("\n")
     long = [line for line in lines if _cell_count(line) > 4 * MAX_CHANNELS]
     require_few_columns(len(long))
+    if any(re.search(r"\[\s*[-+\d]", line) for line in long):
+        raise InputError("it holds lists in brackets, as JSON does, and no table; save the signals as columns")
     separator = _separator([line[:2000] for line in long])
     rows = zip_longest(*(line.split(None if separator == BLANKS else separator) for line in long), fillvalue="")
     return "\n".join([*(line for line in lines if line not in long), *map("\t".join, rows), ""])

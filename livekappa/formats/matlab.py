@@ -8,7 +8,7 @@ import numpy as np
 from scipy.io import loadmat
 
 from livekappa.formats.arrays import columns_of, fact_of
-from livekappa.formats.columns import MIN_ROWS, Facts, Sheet
+from livekappa.formats.columns import MAX_COLUMNS, MIN_ROWS, Facts, Sheet
 
 _MAX_NESTING = 8
 
@@ -22,11 +22,11 @@ def load(path: Path, handles: ExitStack) -> Sheet:
 
 def _add_struct(struct: dict[str, Any], group: str, inherited: Facts, sheet: Sheet) -> None:
     members = {name: value for name, value in struct.items() if not name.startswith("__")}
+    for name in [name for name, value in members.items() if _is_cell_array(value)]:
+        members[name] = {f"{name} {number}": cell for number, cell in enumerate(members[name][:MAX_COLUMNS], 1)}
     arrays = {name: value for name, value in members.items() if _is_numeric_array(value)}
     own = {
-        name: fact_of(value)
-        for name, value in members.items()
-        if name not in arrays and not isinstance(value, dict | list)
+        name: fact_of(value) for name, value in members.items() if name not in arrays and not isinstance(value, dict)
     }
     sheet.facts |= {f"{group}.{name}".lstrip("."): value for name, value in own.items()}
     for name, array in arrays.items():
@@ -34,6 +34,12 @@ def _add_struct(struct: dict[str, Any], group: str, inherited: Facts, sheet: She
     for name, value in members.items():
         if isinstance(value, dict) and group.count("/") < _MAX_NESTING:
             _add_struct(value, f"{group}/{name}".lstrip("/"), inherited | own, sheet)
+
+
+def _is_cell_array(value: Any) -> bool:
+    """Whether this is a list of structs or of arrays. One of texts is a fact."""
+    is_list = isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1)
+    return is_list and not all(isinstance(cell, str) for cell in value)
 
 
 def _is_numeric_array(value: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from livekappa.errors import InputError
 from livekappa.formats.columns import Column, Sheet
+from livekappa.formats.headers import encoding_of
 from livekappa.formats.units import parse_unit
 
 _MAX_BYTES = 2**28
@@ -20,7 +21,7 @@ def load(path: Path, handles: ExitStack) -> Sheet:
     if not mark:
         raise InputError("the file is truncated: it ends within its header")
     header = configparser.RawConfigParser(delimiters=("=",), strict=False, allow_no_value=True)
-    header.read_string(head.decode(errors="replace"))
+    header.read_string(head.decode(encoding_of(head)))
     sheet = Sheet([], probe={"kind": "cantilever"})
     if header.has_section("DataSet-Info"):
         sheet.facts = {key.rstrip(":"): value for key, value in header["DataSet-Info"].items()}

@@ -7,7 +7,9 @@ signal, in SI units, with `wf_increment`, `wf_start_offset` and `unit_string` se
 
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +30,7 @@ from livekappa.formats.units import parse_unit
 
 FORMAT_KEY = "livekappa_format"
 FORMAT_VERSION = 1
+_NAMES_A_FILE = re.compile(r"line_shape|.*(path|folder|file|_keys?)")
 
 
 class RecordingWriter:
@@ -129,11 +132,12 @@ def read_recording(tdms: Tdms, wanted: Sequence[str], given: FileSettings) -> Sa
     scale = unit.scale if unit else 1.0
     limits = json.loads(properties["limits"])
     rate = given.sample_rate_hz or properties["sample_rate_hz"]
+    notes = [f"Read as a recording of {edges[-1]} samples at {rate:.9g} Hz.", *tdms.notes]
     samples = Samples(
         channels=tuple(channels),
         units=tuple(unit.base if unit else units[name] for name in channels),
-        settings=json.loads(properties["settings"]),
-        notes=[f"Read as a recording of {edges[-1]} samples at {rate:.9g} Hz.", *tdms.notes],
+        settings=json.loads(properties["settings"], object_hook=partial(_without_code, notes=notes)),
+        notes=notes,
         is_recording=True,
         sample_rate_hz=rate,
         limits=limits and (limits[0] * scale, limits[1] * scale),
@@ -143,6 +147,13 @@ def read_recording(tdms: Tdms, wanted: Sequence[str], given: FileSettings) -> Sa
     )
     note_gaps(samples)
     return samples
+
+
+def _without_code(table: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    """A table of stored settings, without those that name a file: opening a recording must not run or write any."""
+    if line_shape := table.get("line_shape"):
+        notes.append(f"The run's line_shape, {line_shape!r}, is not loaded; to use it, give it with --line-shape.")
+    return {key: value for key, value in table.items() if isinstance(value, dict) or not _NAMES_A_FILE.fullmatch(key)}
 
 
 def _encoded(settings: Mapping[str, Any]) -> str:

@@ -27,10 +27,10 @@ _NAMES: dict[Role, re.Pattern[str]] = {
         r"(t|ts|(elapsed|relative|rel|abs|date|unix|sample)?times?(stamps?|axis)?|zeit|temps|tiempo)\d*"
     ),
     "frequency": re.compile(r"(f|ff|freqs?|frequenc(y|ies)(axis)?|frequenz|fr[eé]quence|frecuencia)\d*"),
-    "index": re.compile(r"i|n|no|idx|index|sequence|unnamed0|(row|sample|frame|point)s?(no|nr|number|index|id)?"),
+    "index": re.compile(r"i|n|no|id|idx|index|sequence|unnamed0|(row|sample|frame|point)s?(no|nr|number|index|id)?"),
 }
 _FIT = re.compile(r"fit(?!er)|model|theor|residu|lorentz")
-_NOT_SIGNAL = re.compile(r"phase|coherence|uncertaint|stdev|stddev|stderr|^(std|err|error|errors|sigma|comments?)$")
+_NOT_SIGNAL = re.compile(r"phase|coherence|uncertaint|st(dev|ddev|derr|d$)|^((psd|[xy])?err|errors?|sigma|comments?)$")
 
 
 @dataclass(eq=False)
@@ -51,6 +51,14 @@ class Field:
     def unit(self) -> Unit | None:
         labelled = parse_unit(self.column.unit) or self._labelled_unit
         return labelled or facts.stated_unit([*self.facts, *self.header], self.name, self.is_monotonic)
+
+    @property
+    def has_unknown_unit(self) -> bool:
+        return not self.unit and bool(self.column.unit.strip("-()[] ") or re.search(r"[(\[].*[^\W\d]", self.name))
+
+    @cached_property
+    def counts_rows(self) -> bool:
+        return self.role == "axis" and bool((np.diff(self.head) == 1).all())
 
     @cached_property
     def head(self) -> Array:
@@ -196,6 +204,7 @@ def _axis_of(signal: Field, axes: list[Field]) -> Field | None:
         key=lambda axis: (
             axis.column.group != signal.column.group,
             axis.length != signal.length,
+            axis.counts_rows,
             _AXES.index(axis.role),
             axis.number > signal.number,
             abs(signal.number - axis.number) if axis.role != "axis" else axis.number,

@@ -104,8 +104,6 @@ class Tdms:
         for group in self.file.groups():
             for channel in (channel for channel in group.channels() if len(channel)):
                 facts = group.properties | channel.properties
-                if facts.get("wf_increment") == 1 and not facts.get("wf_samples", 1):
-                    del facts["wf_increment"]  # LabVIEW's default for a waveform without timing
                 if len(channel) == 1:
                     sheet.facts[channel.name] = channel[0]
                 elif len(channel) >= MIN_ROWS and channel.dtype.kind == "M":

@@ -18,6 +18,7 @@ from livekappa.formats.cells import parse_piece, unwrapped
 from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Sheet, is_monotonic, require_few_columns
 from livekappa.formats.facts import is_setting
 from livekappa.formats.layout import Layout, find_layout, kind_of, runs_across, split, transposed
+from livekappa.formats.units import squashed
 from livekappa.physics.arrays import Array
 
 MAX_TEXT_BYTES = 4 * 10**9
@@ -25,6 +26,7 @@ MAX_ACROSS_BYTES = 10**8
 HEAD_CHARACTERS = 2**18  # the layout is judged from these, and the header must end within the first half
 _PIECE_CHARACTERS = 2**21
 _PIECES_AT_ONCE = 2
+_SERIES_LABEL = re.compile(r"ch(an(nel)?)?|axis|variable|signal|name|particle|bead|track|(particle|bead|track)?id")
 _SIDE_LINES = 32  # how far down settings can stand beside the data
 
 
@@ -32,22 +34,13 @@ def load(path: Path, handles: ExitStack) -> Sheet:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"a text file can have at most {MAX_TEXT_BYTES / 1e9:g} GB; save it as .npy, HDF5 or TDMS")
     with path.open("rb") as stream:
-        start = stream.read(2**16).rstrip(bytes(range(128, 256)))  # not to end within a character
-    with path.open(encoding=_encoding(start), errors="replace") as text:
+        encoding = headers.encoding_of(stream.read(2**16).rstrip(bytes(range(128, 256))))  # not to end in a character
+    with path.open(encoding=encoding, errors="replace") as text:
         is_across = runs_across(text.read(HEAD_CHARACTERS))
         text.seek(0)
         if is_across and path.stat().st_size > MAX_ACROSS_BYTES:
             raise InputError(f"a table that runs across its rows can have at most {MAX_ACROSS_BYTES / 1e6:g} MB")
         return parse_table(io.StringIO(transposed(text.read())) if is_across else text)
-
-
-def _encoding(start: bytes) -> str:
-    if start.isascii():
-        return "utf-8"
-    from charset_normalizer import from_bytes
-
-    readings = from_bytes(start, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
-    return max((reading.encoding for reading in readings), key=lambda name: name != "cp1252", default="utf-8")
 
 
 def parse_table(text: TextIO) -> Sheet:
@@ -66,6 +59,7 @@ def parse_table(text: TextIO) -> Sheet:
     labels, units = headers.find_labels(header, layout, is_indexed)
     width = max(len(layout.kinds), len(labels))
     require_few_columns(width)
+    _require_one_signal_a_column(labels, first_rows)
     beside = ["\t".join(_beside(row, layout)) for row in first_rows]
     sheet = Sheet(
         [],
@@ -85,7 +79,7 @@ def parse_table(text: TextIO) -> Sheet:
     sheet.columns = _without_settings(list(placed.values()), sheet)
     if is_labview:
         _apply_labview(header, layout, placed, sheet)
-    if any(column.label.lower() == "fit-data" for column in sheet.columns):
+    if "thermal noise data" in lines[0].lower() or "fit-data" in map(str.lower, labels):
         _apply_jpk(sheet)
     return sheet
 
@@ -108,6 +102,14 @@ def _piece(text: TextIO, size: int) -> str:
     if len(rest.rstrip("\0")) == HEAD_CHARACTERS:
         raise InputError("its lines are too long for a table; samples must run down the rows")
     return (piece + rest).rstrip("\0\x1a")
+
+
+def _require_one_signal_a_column(labels: list[str], rows: list[list[str]]) -> None:
+    """Signals that take turns down the rows would pass for a single one, sampled faster."""
+    for label, cells in zip(labels, zip(*filter(None, rows), strict=False), strict=False):
+        turns = len(set(cells))
+        if _SERIES_LABEL.fullmatch(squashed(label)) and 1 < turns <= len(cells) / 3 and cells[turns:] == cells[:-turns]:
+            raise InputError(f"its rows take turns between the values of {label!r}; give each signal its own column")
 
 
 def _beside(row: list[str], layout: Layout) -> list[str]:
@@ -183,7 +185,8 @@ def _apply_labview(header: list[str], layout: Layout, columns: dict[int, Column]
     for index, column in columns.items():
         column.label, column.unit = "".join(labels[index : index + 1]), ""
         if column.label.lower() == "x_value":
-            column.label, column.unit = ("frequency", "Hz") if is_spectrum else ("time", "s")
+            is_counted = np.array_equal(np.diff(column.read(0, MIN_ROWS)), np.ones(MIN_ROWS - 1))  # without a clock
+            column.label = "frequency (Hz)" if is_spectrum else "index" if is_counted else "time (s)"
             continue
         column.facts = {key: cells[index] for key, cells in rows.items() if 0 < index < len(cells) and cells[index]}
         if _is_rounded(column.facts.get("delta_x", "")):

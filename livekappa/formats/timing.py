@@ -4,6 +4,7 @@ The work is done on ticks, the rows at which the stamp changes. A step from one 
 as the rows that it covers; its excess over that, in samples, is either rounding and jitter or a gap.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 _BATCH = 2**17  # ticks judged together
+_PARTS = 32  # of each batch, whose paces are compared
+_WANDER = 0.02  # the share of its length by which a recording may run ahead of its average pace, or behind
 _CATCH_UP = 32  # a late stamp is jitter if the clock makes up for it within this many ticks
 _ROUNDING_PERIOD = 100  # double steps that recur regularly within this many rows come from rounding
 
@@ -32,8 +35,9 @@ class Timing(NamedTuple):
 def find_timing(column: Column, length: int) -> Timing:
     """Reads the column once, a chunk at a time."""
     gaps: list[tuple[int, int, float]] = []
-    elapsed = scatter = jitter = 0.0
-    covered = ticks = backwards = 0
+    times, rows_passed = [], []  # of consecutive parts of the column, without its gaps
+    scatter = jitter = 0.0
+    ticks = backwards = 0
     for rows, stamps in _ticks(column, length):
         steps, counts = np.diff(stamps), np.diff(rows)
         is_gap, excess, noise = _find_gaps(steps, counts)
@@ -42,20 +46,27 @@ def find_timing(column: Column, length: int) -> Timing:
             steady[0] = is_gap[0] = False  # the file may begin anywhere within its first stamp
         gaps += zip(rows[:-1][is_gap].tolist(), counts[is_gap].tolist(), steps[is_gap].tolist(), strict=True)
         odd = np.flatnonzero(~steady)
-        excess[odd] = 0
-        elapsed += stamps[-1] - stamps[0] - steps[odd].sum()
-        covered += int(rows[-1] - rows[0] - counts[odd].sum())
-        scatter = max(scatter, excess.max(), -excess.min())
+        backwards += int(np.count_nonzero(steps[odd] < 0))
+        excess[odd] = steps[odd] = counts[odd] = 0
+        parts = np.arange(0, len(steps), len(steps) // _PARTS + 1)
+        times += np.add.reduceat(steps, parts).tolist()
+        rows_passed += np.add.reduceat(counts, parts).tolist()
+        scatter = max(scatter, excess.max(), -excess.min(), counts.max() > 1)  # a shared stamp is a sample out
         jitter = max(jitter, noise if rows[-1] - rows[0] == len(steps) else 0.0)
         ticks += len(steps)
-        backwards += int(np.count_nonzero(steps[odd] < 0))
+    covered = sum(rows_passed)
     if not covered or ticks < 3 or backwards > ticks / 20:
         raise InputError(
             f"the stamps in column {column.label!r} do not advance steadily; choose the signals with --column, and "
             "give --sample-rate-hz"
         )
-    interval = elapsed / covered
-    tolerance = float(np.clip(2 * scatter * np.sqrt(len(gaps) + 1) / covered, 1e-10, 1e-3))
+    interval = math.fsum(times) / covered
+    if np.abs(np.cumsum(np.divide(times, interval) - rows_passed)).max() > _WANDER * covered + 2 * _CATCH_UP:
+        raise InputError(
+            f"the stamps in column {column.label!r} change their pace part-way; save each recording, at one steady "
+            "rate, in a file of its own"
+        )
+    tolerance = float(np.clip(2 * scatter * np.sqrt(len(gaps) + 1) / covered, 1e-10, 0.02))
     return Timing(float(interval), tolerance, _runs(gaps, interval, length), jitter > 0.5)
 
 

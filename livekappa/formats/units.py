@@ -31,7 +31,7 @@ def _spelled(base: str, *words: str) -> dict[str, Unit]:
     return {prefix + form: Unit(base, scale) for prefix, scale in _PREFIX_WORDS.items() for form in forms}
 
 
-_RATES = ("hz", "s/s", "sa/s", "sps", "samples/s")
+_RATES = ("hz", "s/s", "sa/s", "sps", "samples/s", "samples/sec", "samples/second")
 _UNITS = {
     **_prefixed("V", "munp", "v", "vrms"),
     **_prefixed("m", "cmunpf", "m"),
@@ -46,11 +46,12 @@ _UNITS = {
     **_spelled("Hz", "hertz"),
     **{"m" + rate: Unit("Hz", 1e6) for rate in _RATES},  # no thermal spectrum is in millihertz
     **{f"{length}/v": Unit("m/V", unit.scale) for length, unit in _prefixed("m", "un", "m").items()},
-    **dict.fromkeys(("1/s", "fps"), Unit("Hz")),
+    **dict.fromkeys(("1/s", "1/sec", "s-1", "fps"), Unit("Hz")),
     **{"millis": Unit("s", 1e-3), "micros": Unit("s", 1e-6)},  # Arduino's clocks
     **dict.fromkeys(("micron", "microns"), Unit("m", 1e-6)),
     **dict.fromkeys(("å", "angstrom"), Unit("m", 1e-10)),
     **dict.fromkeys(("min", "minutes"), Unit("s", 60.0)),
+    **dict.fromkeys(("h", "hr", "hours"), Unit("s", 3600.0)),
     **dict.fromkeys(("c", "°c", "degc", "celsius"), Unit("°C")),
     **dict.fromkeys(("k", "°k", "kelvin"), Unit("K")),
     **dict.fromkeys(("°f", "degf"), Unit("°F")),
@@ -71,7 +72,7 @@ _FORMS: dict[Form, re.Pattern[str]] = {
     "squared": re.compile(r"([a-z]+?)2(?:rms)?"),
 }
 # As the end of a name these are more often letters than units: "Channel C", "trap_k", "x_min".
-_NEED_BRACKETS = {"c", "k", "n", "min", "cp", "adc", "px"}
+_NEED_BRACKETS = {"c", "h", "hr", "k", "n", "min", "cp", "adc", "px"}
 
 
 def parse_unit(text: str) -> Unit | None:
@@ -84,10 +85,14 @@ def parse_unit(text: str) -> Unit | None:
     for form, pattern in _FORMS.items():
         # Without a raised exponent, "V2" is a name.
         if (match := pattern.fullmatch(spelling)) and (form != "squared" or re.search(r"[\^*²]", text)):
-            unit = _UNITS.get(match[1] or "v")
+            if form == "decibel" and spelling in ("db", "db/hz", "dbm", "dbm/hz"):  # dBm refers to a milliwatt
+                return Unit(ARBITRARY, 1.0, form)
+            if form == "decibel" and "hz" not in spelling:
+                form = "squared"  # dBV is a level in each bin, and no density
+            unit = _UNITS.get(match[1])
             if unit and unit.base in (*SIGNAL_UNITS, ARBITRARY):
                 return unit._replace(form=form)
-            if (form != "squared" and "/" in spelling) or spelling == "dbm":
+            if form != "squared" and "/" in spelling:
                 return Unit(ARBITRARY, 1.0, form)
     return None
 
@@ -107,7 +112,8 @@ def split_label(label: str) -> tuple[str, Unit | None]:
     ):
         name, spelling = label[: mark.start()], label[mark.end() :]
         bracketed = mark[0].endswith(("(", "[", "{", "/ "))
-        if name and (bracketed or spelling.lower() not in _NEED_BRACKETS) and (unit := parse_unit(spelling)):
+        is_whole = name and not re.search(r"[(\[][^)\]]*$", name)  # "f (1/min)" is not in minutes
+        if is_whole and (bracketed or spelling.lower() not in _NEED_BRACKETS) and (unit := parse_unit(spelling)):
             splits.append((name, unit))
     if not splits or splits[0][1].form == "plain":
         return splits[0] if splits else (label, None)

@@ -71,6 +71,18 @@ def test_a_recording_is_calibrated_with_its_own_settings(tmp_path, signals):
     assert [result.probe.bead_diameter_um for result in overridden] == [3, 3]
 
 
+def test_a_recording_cannot_name_code_to_load(tmp_path, signals):
+    (tmp_path / "shape.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    named = {"line_shape": f"{tmp_path / 'shape.py'}:mine"}
+    settings = {"probe": BEAD | named, "fit": named, "channels": {"x": named}, "record": {"path": "elsewhere.tdms"}}
+    with RecordingWriter(tmp_path / "run.tdms", RATE, ["x"], settings=settings) as writer:
+        writer.write(Block(0, signals[:1]))
+    [result] = calibrate_file(tmp_path / "run.tdms")
+    assert not (tmp_path / "ran").exists()
+    assert result.settings.line_shape is None
+    assert sum("--line-shape" in note for note in result.notes) == 1
+
+
 def test_options_override_the_configuration_and_that_the_header():
     header = {"probe": {"temperature_c": 20, "nacl_mol_per_l": 1}, "channels": {"y": {"bead_diameter_um": 2}}}
     config = {"probe": {"temperature_c": 30}, "channels": {"x": {"temperature_c": 31, "height_um": 5}}}

@@ -81,6 +81,7 @@ def test_names_stay_text_in_the_table_and_the_summary(truth, tmp_path):
         ("a.npz --config absent.toml", "no such file"),
         ("a.npz --csv b.csv", "not an earlier summary"),
         ("a.npz --plot b.csv", ".png"),
+        ("empty.csv --csv ./empty.csv", "another name"),
         ("a.npz --csv nowhere/out.csv", "no folder"),
     ],
 )

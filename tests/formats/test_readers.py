@@ -24,7 +24,7 @@ def save_npy(path, x, y, arrange=np.array):
 
 def save_npz(path, x, y, save=np.savez):
     with path.open("wb") as file:
-        save(file, data=np.array([x, y]), fs=RATE, remark="bead 3")
+        save(file, data=np.array([x * 1e3, y]), units=["mV", "V"], fs=RATE, remark="bead 3")
 
 
 def save_hdf5(path, x, y):
@@ -92,6 +92,9 @@ SAVERS = STREAMING | {
     "compressed npz": lambda path, x, y: save_npz(path, x, y, np.savez_compressed),
     "mat": lambda path, x, y: scipy.io.savemat(path, {"t": TIME, "x": x, "y": y, "unit": "V"}, appendmat=False),
     "mat struct": lambda path, x, y: scipy.io.savemat(path, {"run": {"x": x, "y": y, "fs": RATE}}, appendmat=False),
+    "mat cells": lambda path, x, y: scipy.io.savemat(
+        path, {"data": np.array([x, np.append(y, 0)], object), "fs": RATE}, appendmat=False
+    ),
     "scaled tdms": save_scaled_tdms,
     "xlsx": save_xlsx,
 }

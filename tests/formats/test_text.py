@@ -93,6 +93,14 @@ SPELLINGS = {
     + "".join(",".join(row) + "\n" for row in zip(*(line.split(",") for line in CLEAN.splitlines()), strict=True)),
     "numbered labels": "# Column 1: time (ms)\n# Column 2: x (mV)\n# Column 3: y\n" + table(TIME * 1e3, X * 1e3, Y),
     "listed labels": table(X, Y * 1e3, TIME, header="# columns: x y t\n# units: V mV s\n#", separator=" "),
+    "titles and units without the time's": table(TIME, X * 1e3, Y, header="ChannelTitle=,x,y\nUnitName=,mV,V"),
+    "row of units with a blank": table(TIME * 1e3, X * 1e3, Y, header="Time,x,y\nms,mV,"),
+    "hours": table(TIME / 3600, X, Y, header="Time (h),x,y", formats=["%.12e", "%f", "%f"]),
+    "trailing minus": re.sub(r"-([\d.]+)", r"\1-", CLEAN),
+    "rate in words": table(X, Y, header="Sample rate: 78125 samples per second\nx,y"),
+    "rate, and stamps in whole milliseconds": table(
+        np.floor(TIME * 1e3), X, Y, header="Sampling rate: 78125\nt (ms),x,y"
+    ),
     "joined units": table(TIME * 1e3, X, Y, header="TimeMs,x,y"),
     "unknown units": table(TIME * 1e3, X, Y, header="Time,x,y\nms,g,mA"),
     "rate in a sentence": table(X, Y, header="# Recorded at 78125 Hz\nx,y"),
@@ -260,7 +268,7 @@ def test_an_oscilloscope_with_its_interval_beside_the_units(tmp_path):
         ("Dear diary,\n" * 50, "no rows of numbers"),
         (HEAD + "\n" + "".join(ROWS[:5]), "fewer than 16 rows.*truncated"),
         (table(X, Y, header="x,y"), "--sample-rate-hz"),
-        (table(TIME * 1e3, X, header="time,x"), "no unit; give --time-unit"),
+        (table(TIME * 1e3, X, header="time,x"), "no known unit; give --time-unit"),
         (table(X, Y, header="# fs: 100\n# fs: 200\nx,y"), "100 and 200 Hz; give --sample-rate-hz"),
         ("fs: 78,125 Hz\n" + table(X).replace(".", ","), "78.125 and 78125 Hz; give --sample-rate-hz"),
         (labview(UNTIMED, "No", "0.000013"), "no exact sample rate"),
@@ -268,12 +276,31 @@ def test_an_oscilloscope_with_its_interval_beside_the_units(tmp_path):
         (table(TIME, X, header="t,x").replace("10\n", "10x\n"), "cells of column 2 are not numbers"),
         ((",".join(["0.5"] * 1100) + "\n") * 1100, "1100 columns"),
         ("\0\1\2" * 100, "format is not known"),
+        (table(TIME, X, header="Time (ticks),x"), "no known unit; give --time-unit"),
+        (table(45_000 + TIME / 86_400, X, header="Time,x", formats=["%.14f", "%f"]), "no known unit"),
+        (table(X, header="dt: 10\nx"), "give --sample-rate-hz"),
+        (labview(table(range(COUNT), X, Y, separator="\t"), interval="1.000000"), "give --sample-rate-hz"),
+        (table(TIME, X, header="t (s),x") + table(np.arange(COUNT) * 10, Y, header="f,psd"), "change their pace"),
+        (table(TIME.repeat(2), [1, 2] * COUNT, XY.T.ravel(), header="t (s),channel,value"), "take turns"),
+        (json.dumps({"x": X.tolist(), "y": Y.tolist()}), "JSON"),
     ],
-    ids=range(13),
+    ids=range(20),
 )
 def test_what_cannot_be_read_names_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"data\.csv: .*{message}"):
         read_text(tmp_path, text)
+
+
+def test_row_numbers_give_way_to_time_stamps_and_frame_numbers(tmp_path):
+    assert_is_the_recording(read_text(tmp_path, table(range(COUNT), TIME, X)), X)
+    frames = np.delete(np.arange(COUNT + 2), [300, 301])
+    assert read_text(tmp_path, table(range(COUNT), X, frames, header=",x,frame"), sample_rate_hz=9).span() == (0, 702)
+
+
+def test_an_oscilloscope_with_its_settings_left_of_the_data(tmp_path):
+    settings = ["Record Length,7.0e+02", "Sample Interval,1.28e-05", ",", "Vertical Units,V", "Horizontal Units,s"]
+    left = settings + [","] * (COUNT - len(settings))
+    assert_is_the_recording(read_text(tmp_path, table(left, TIME, X, formats=["%s,", "%17.12f", "%10.6f,"])), X)
 
 
 def test_a_stated_time_unit_settles_it(tmp_path):
