@@ -54,10 +54,10 @@ def opened(endpoint=None, control=None, size=(1366, 768), theme="dark"):
 
 @contextmanager
 def following(**changes):
-    """A daemon, and a window in which it has good results."""
+    """A window in which a daemon has good results."""
     with Daemon(tables(fit=CALM, **changes)) as daemon, opened(daemon.endpoint, daemon.control_endpoint) as window:
         until(lambda: verdicts(window) == {"good"})
-        yield daemon, window
+        yield window
 
 
 def until(condition):
@@ -100,7 +100,7 @@ def drag(card, end, to_hz):
 
 
 def test_values_appear_and_a_dragged_band_changes_the_daemons_fit():
-    with following(source={"channels": ["x", "y"]}) as (daemon, window):
+    with following(source={"channels": ["x", "y"]}) as window:
         card = window.board.cards[1]
         value, _, stderr, unit = card.headline.text.split()
         assert unit == "pN/nm"
@@ -112,7 +112,7 @@ def test_values_appear_and_a_dragged_band_changes_the_daemons_fit():
         with QSignalBlocker(window.findChild(QTimer, options=Qt.FindChildOption.FindDirectChildrenOnly)):
             drag(card, 1, to_hz=3000)  # a redraw could move the handle from under the pointer
         until(lambda: window.feed.results["y"].settings.band_hz and verdicts(window) == {"good"})
-        results = daemon.outlet.latest
+        results = window.feed.results
         assert results["y"].fit.band_hz[1] == pytest.approx(3000, rel=0.05)
         assert results["x"].settings.band_hz is None
 
@@ -121,7 +121,7 @@ def test_values_appear_and_a_dragged_band_changes_the_daemons_fit():
 
 
 def test_each_button_reaches_the_daemon(tmp_path):
-    with following(record={"folder": str(tmp_path)}) as (daemon, window):
+    with following(record={"folder": str(tmp_path)}) as window:
         window.buttons["Freeze"].trigger()
         until(lambda: verdicts(window) == {"good, frozen"} and "Frozen" in alert(window))
         window.buttons["Freeze"].trigger()
@@ -146,7 +146,7 @@ def test_each_button_reaches_the_daemon(tmp_path):
         assert dialog.fields["bead_density_kg_m3"].width() > dialog.fontMetrics().horizontalAdvance("1060.125")
         dialog.fields["bead_diameter_um"].setText("1.1")
         dialog.accept()
-        until(lambda: daemon.outlet.latest["x"].probe.bead_diameter_um == 1.1)
+        until(lambda: window.feed.results["x"].probe.bead_diameter_um == 1.1)
 
 
 def test_it_waits_for_a_daemon_and_survives_its_restart():
@@ -190,7 +190,7 @@ def test_commands_never_go_to_another_daemon_than_the_one_in_view():
 
 
 def test_a_channel_named_like_markup_stays_text():
-    with following(source={"channels": ["<i>y</i>", MARKUP]}) as (_, window):
+    with following(source={"channels": ["<i>y</i>", MARKUP]}) as window:
         card, sidebar = window.board.cards[1], window.board.sidebar
         QTest.mouseClick(card.name, Qt.MouseButton.LeftButton)
         window.show_update(Update({}, None, [Event(run="", seq=0, time=0, kind="gap", message=MARKUP)]))
