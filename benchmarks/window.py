@@ -1,6 +1,7 @@
 """The live window's redraw and memory, its start-up, and the report beside pylake's plot.
 
 A redraw is everything from a decoded update to painted pixels, by Qt's software renderer on an offscreen window.
+`python -m benchmarks.window 20000` follows the memory through that many.
 """
 
 import io
@@ -131,22 +132,21 @@ def report(result, folder):
         plt.close(figure)
 
     ours_s = median_seconds(lambda: save_report([result], folder / "report.png"))
-    compare("report page as PNG (5 plots and tables)", ours_s, "pylake (2 plots)", median_seconds(peer))
-    for kind in ("pdf", "svg", "png"):
-        start = time.perf_counter()
-        save_report([result] * 16, folder / f"report.{kind}")
-        row(f"report of 16 channels as {kind.upper()}", duration(time.perf_counter() - start))
+    compare("report page as PNG (all plots and tables)", ours_s, "pylake (2 plots)", median_seconds(peer))
+    start = time.perf_counter()
+    save_report([result] * 16, folder / "report.pdf")
+    row("report of 16 channels as PDF", duration(time.perf_counter() - start))
 
 
-def main():
+def main(redraws=1500):
     os.environ.setdefault("MPLBACKEND", "Agg")
     results = fitted_results()
     redraw(results)
-    memory(results, int(sys.argv[1]) if len(sys.argv) > 1 else 1500)
+    memory(results, redraws)
     with tempfile.TemporaryDirectory() as folder:
         start_up(Path(folder))
         report(results[0], Path(folder))
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -22,6 +22,7 @@ _FIELD_UNITS = {
     "kg/s": ("pN·s/µm", 1e-6),
     "1": ("", 1.0),
 }
+_OWN_UNITS = {"bead_diameter": ("µm", 1e-6), "crosstalk": ("%", 0.01)}
 _SURNAMES = {"allan": "Allan", "sader": "Sader", "higgins": "Higgins"}
 _HEADLINES = ("stiffness", "corner_frequency", "resonance_frequency")
 
@@ -52,11 +53,24 @@ def field_unit(result: Result, si_unit: str) -> tuple[str, float]:
     return _FIELD_UNITS.get(si_unit, (si_unit.replace("^2", "²"), 1.0))
 
 
+def position_unit(result: Result) -> tuple[str, float]:
+    """The unit in which to show the signal, and its size in the signal's own: nm wherever the sensitivity is known."""
+    if result.signal_unit == "V" and (sensitivity := result.values.get("sensitivity")):
+        return "nm", 1e-9 / sensitivity.value
+    return field_unit(result, result.signal_unit)
+
+
+def _unit_of(result: Result, name: str) -> tuple[str, float]:
+    if name == "least_allan_deviation":
+        return position_unit(result)
+    return _OWN_UNITS.get(name) or field_unit(result, result.values[name].unit)
+
+
 def shown(result: Result, name: str) -> Shown | None:
     """One of the result's values, ready to print, if it has it."""
     if (value := result.values.get(name)) is None:
         return None
-    unit, size = field_unit(result, value.unit)
+    unit, size = _unit_of(result, name)
     return Shown(value.value / size, value.stderr / size, unit)
 
 
@@ -110,7 +124,7 @@ def total_error(result: Result, name: str) -> str | None:
     value = result.values[name]
     if not value.stderr_total > value.stderr:
         return None
-    size = field_unit(result, value.unit)[1]
+    size = _unit_of(result, name)[1]
     return with_error(value.value / size, value.stderr_total / size).partition(" ± ")[2].replace(")", "")
 
 

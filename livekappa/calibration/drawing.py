@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from livekappa.calibration.display import field_unit, headline
+from livekappa.calibration.display import field_unit, headline, position_unit
 from livekappa.calibration.result import Result
 from livekappa.physics.arrays import Array
 
@@ -106,13 +106,6 @@ def zoom_hz(result: Result, spectrum: SpectrumCurves) -> Range | None:
     reach = math.exp(min(ZOOM_LINEWIDTHS * relative_width, ZOOM_LINEWIDTHS / LOWEST_ZOOMED_QUALITY))
     low, high = max(resonance.value / reach, spectrum.whole_hz[0]), min(resonance.value * reach, spectrum.whole_hz[1])
     return (low, high) if low < high else None
-
-
-def position_unit(result: Result) -> tuple[str, float]:
-    """The unit in which to show the signal, and its size in the signal's own: nm wherever the sensitivity is known."""
-    if result.signal_unit == "V" and (sensitivity := result.values.get("sensitivity")):
-        return "nm", 1e-9 / sensitivity.value
-    return field_unit(result, result.signal_unit)
 
 
 def position_histogram(result: Result) -> Histogram | None:

@@ -25,6 +25,8 @@ def demo(duration_s: float | None, view: bool, endpoint: str, control: str) -> N
 
     If an address is in use, the demo takes free ports, and says which. Ctrl-C ends it.
     """
+    if sys.stdout.isatty():
+        click.echo("starting a simulated trap …")
     with stop_signals() as stop:
         from livekappa.daemon.sockets import AddressInUse
 

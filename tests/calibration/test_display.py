@@ -78,6 +78,20 @@ def test_values_are_shown_in_the_fields_units(probe, name, unit, size):
     assert display.shown(result, name) == (pytest.approx(value.value / size), pytest.approx(value.stderr / size), unit)
 
 
+def test_values_that_have_units_of_their_own():
+    values = {
+        "sensitivity": Value(5e-7, 0, (0, 0), 0, "m/V"),
+        "bead_diameter": Value(2.1e-6, 2e-8, (0, 0), 5e-8, "m"),
+        "crosstalk": Value(0.052, 0.003, (0, 0), 0, "1"),
+        "least_allan_deviation": Value(1e-3, 1e-4, (0, 0), 0, "V"),
+    }
+    assert display.rows(specimen("trap", values=values))[1:4] == [
+        ("bead diameter", "2.100 ± 0.020 µm (± 0.050 in all)"),
+        ("crosstalk", "5.20 ± 0.30 %"),
+        ("least Allan deviation", "0.500 ± 0.050 nm"),
+    ]
+
+
 def test_a_value_of_an_unknown_kind_keeps_its_name_and_unit():
     result = specimen("trap", values={"heat_flux": Value(2.5, 0.1, (2.3, 2.7), 0.1, "W/m^2")})
     assert re.search(r"heat flux +2.50 ± 0.10 W/m²", str(result))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from livekappa.calibration import drawing
-from livekappa.calibration.display import field_unit
+from livekappa.calibration.display import field_unit, position_unit
 from livekappa.calibration.result import Result
 from livekappa.clients.window.canvas import Plot
 from livekappa.clients.window.theme import Theme, faded
@@ -69,7 +69,7 @@ class CloudPlot(Plot):
         if traces.shape[1] < 2:
             return ""
         signal_units = [field_unit(result, result.signal_unit) for result in pair]
-        units = [drawing.position_unit(result) for result in pair]
+        units = [position_unit(result) for result in pair]
         if units[0][0] != units[1][0]:
             units = signal_units
         means = traces.mean(axis=1)

@@ -34,7 +34,7 @@ class SpectrumPlots(QObject):
         self.residuals.y_axis.set_title("Resid. (σ)")
         self._plots = self.power, self.residuals
         self._outside = [plot.add("area", faded(theme.muted, 0.13)) for plot in self._plots]
-        self._masks = [plot.add("area", faded(theme.mask, 0.3), 1) for plot in self._plots]
+        self._masks = [plot.add("area", faded(theme.mask, 0.2), 1) for plot in self._plots]
         self._unused, self._used = self.power.add("dots", theme.muted, 3), self.power.add("dots", theme.data, 3)
         self._fit = self.power.add("line", theme.fit, 1.5)
         self._zero, self._scores = self.residuals.add("line", theme.fit, 1), self.residuals.add("dots", theme.data, 3)

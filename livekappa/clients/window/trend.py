@@ -17,7 +17,7 @@ class TrendPlot(Plot):
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
         self._band = self.add("area", faded(theme.data, 0.3))
-        self._events = self.add("line", theme.mask, 1)
+        self._events = self.add("line", faded(theme.muted, 0.7), 1)
         self._line, self._latest = self.add("line", theme.data, 1), self.add("dots", theme.ink, 4)
         self._labels = [
             pg.TextItem(color=theme.muted, fill=theme.card, anchor=(1.03, -0.1)) for _ in range(_MOST_LABELS)
