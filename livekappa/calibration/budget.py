@@ -120,6 +120,12 @@ def plain_value(value: float, stderr: float, unit: str, interval: tuple[float, f
     return Value(value, stderr, interval, stderr, unit, {"fit": stderr})
 
 
+def widened(value: Value, relative: float) -> Value:
+    """A positive value with one more statistical error."""
+    shares = {origin: error / value.value for origin, error in value.budget.items() if origin != "fit"}
+    return positive_value(value.value, math.hypot(value.stderr / value.value, relative), value.unit, shares)
+
+
 def positive_value(value: float, relative: float, unit: str, shares: dict[str, float]) -> Value:
     """The interval is symmetric in the logarithm, in which the fit was made. `shares` are relative errors."""
     stderr, spread = value * relative, math.exp(min(Z95 * relative, 50))

@@ -10,11 +10,13 @@ import numpy as np
 from livekappa.calibration import reasons
 from livekappa.calibration.budget import OWN, Budget, nuisance_values, shape_shift
 from livekappa.calibration.checks import check_fit, check_plan
+from livekappa.calibration.goodness import show_fit, show_spectrum, unfitted
 from livekappa.calibration.lever_survey import survey_lever
+from livekappa.calibration.line_shape import LineShape
 from livekappa.calibration.methods import Derived, derive
 from livekappa.calibration.model import Data, Solution, resolution_hz
 from livekappa.calibration.probes import Cantilever, Probe, Trap
-from livekappa.calibration.result import Fit, Reason, Result, Value
+from livekappa.calibration.result import Reason, Result, Value
 from livekappa.calibration.setup import FitSettings
 from livekappa.calibration.survey import Plan, Survey
 from livekappa.calibration.trap_survey import survey_trap
@@ -66,6 +68,11 @@ class Calibrator:
         self._budget: Budget | None = None
         self._surveyed: Spectrum | None = None
         self._solution: Solution | None = None
+        self._line_shape = LineShape(probe, self.signal_unit, self.settings) if self.settings.line_shape else None
+
+    @property
+    def wanted_resolution_hz(self) -> float:
+        return self.plan.wanted_resolution_hz if self.plan else math.inf
 
     def reset(self) -> None:
         """Forgets every choice, so that the next fit starts cold."""
@@ -92,7 +99,7 @@ class Calibrator:
             self.reset()
             return
         exposure_s = self.probe.exposure_s if isinstance(self.probe, Trap) else None
-        incumbent = self._solution and self._solution.model
+        incumbent = self._solution.model if self._solution else None
         with np.errstate(all="ignore"):  # trial fits go astray, and are judged by their outcome
             survey = Survey(spectrum, self.settings, exposure_s, incumbent)
             if survey.excluded[survey.whole].all() and not self.settings.exclude_hz:
@@ -102,12 +109,10 @@ class Calibrator:
                     (self.settings.band_hz[1] - self.settings.band_hz[0]) / 100 if self.settings.band_hz else math.inf
                 )
                 plan = survey.failure(reasons.EMPTY_BAND, wanted_hz)
+            elif isinstance(self.probe, Trap):
+                plan = survey_trap(survey, self.probe)
             else:
-                plan = (
-                    survey_trap(survey, self.probe)
-                    if isinstance(self.probe, Trap)
-                    else survey_lever(survey, self.probe)
-                )
+                plan = survey_lever(survey, self.probe)
             if plan.solution:
                 plan.reasons += check_plan(plan)
         self.plan, self._surveyed, self._solution, self._budget = plan, spectrum, plan.solution, None
@@ -121,6 +126,9 @@ class Calibrator:
         if surprising and spectrum is not self._surveyed and not 0 < self._age_s(spectrum) < SHORTEST_SURVEY_INTERVAL_S:
             self.survey(spectrum)
             result, _ = self._warm_fit(spectrum)
+        if self._line_shape:
+            self._line_shape.refit(result, spectrum, self.plan)
+            self.fitted = None
         return result
 
     def restate(self, solution: Solution) -> Result:
@@ -130,33 +138,13 @@ class Calibrator:
 
     def _warm_fit(self, spectrum: Spectrum, solution: Solution | None = None) -> tuple[Result, bool]:
         """The result by the present plan, and whether the plan seems not to suit this spectrum."""
-        self.fitted = None
-        result = Result(
-            channel=self.channel,
-            verdict="settling",
-            probe=self.probe,
-            settings=self.settings,
-            signal_unit=self.signal_unit,
-            sample_rate_hz=spectrum.sample_rate_hz,
-            first_sample=spectrum.first_sample,
-            last_sample=spectrum.last_sample,
-        )
-        step_hz, plan = resolution_hz(spectrum), self.plan
-        about = {
-            "averages": float(spectrum.averages),
-            "resolution_hz": step_hz,
-            "segment_length": spectrum.segment_length,
-        }
+        result, plan, self.fitted = self._blank(spectrum), self.plan, None
         if plan is None:
-            result.reasons, result.fit = [reasons.TOO_LITTLE_DATA], Fit(**about)
+            result.reasons = [reasons.TOO_LITTLE_DATA]
             return result, False
-        bins = plan.bins
-        psd = bins.average(spectrum.psd)
-        curves = np.full((2, len(psd)), math.nan)
-        result.curves.update(frequency_hz=bins.frequency_hz, psd=psd, fit=curves[0], residuals=curves[1])
+        psd = show_spectrum(result, spectrum, plan.bins)
         result.reasons, result.notes = plan.reasons.copy(), plan.notes.copy()
         if self._solution is None:
-            result.fit = Fit(**about)
             return result, True
 
         assert spectrum.covariance is not None
@@ -167,22 +155,10 @@ class Calibrator:
             solution = model.fit(widened, self._solution.parameters)
             self._solution = solution if solution.converged else self._solution
         if not math.isfinite(solution.deviance):
-            result.reasons, result.fit = [reasons.NOT_CONVERGED], Fit(**about)
+            result.reasons = [reasons.NOT_CONVERGED]
             return result, True
         self.fitted = Fitted(spectrum, widened, solution)
-        residuals = data.residuals(solution.curve)
-        chi2 = float(residuals @ residuals)
-        result.fit = Fit(
-            chi2_red=chi2 / model.dof,
-            p_value=data.p_value(chi2, model.dof),
-            band_hz=(float(bins.low_hz[bins.band.start]), float(bins.high_hz[bins.band.stop - 1])),
-            masked_hz=plan.masked_hz,
-            model_error=plan.model_error,
-            bins=model.layout.used_count,
-            **about,
-        )
-        curves[0, bins.band] = solution.curve
-        np.copyto(curves[1, bins.band], residuals, where=bins.used)
+        residuals = show_fit(result, plan, data, solution.curve, model.dof)
 
         # Errors that run in waves do not average out over neighbouring bins.
         waves = (1 + min(plan.correlation, 0.8)) / (1 - min(plan.correlation, 0.8))
@@ -191,17 +167,31 @@ class Calibrator:
         result.values = values | nuisance_values(solution, covariance, self.signal_unit)
         result.model, result.method, result.factors = model.name, derived.method, derived.factors
         result.notes += derived.notes
-        faults = check_fit(solution, result.values, step_hz, spectrum.segment_length is not None)
+        faults = check_fit(solution, result.values, resolution_hz(spectrum), spectrum.segment_length is not None)
         result.reasons += faults + derived.reasons
 
+        p_value = result.fit.p_value or 0.0
         if plan.model_error:
             residuals = widened.residuals(solution.curve)
-            chi2 = float(residuals @ residuals)
-        misfits = spectrum is not self._surveyed and data.p_value(chi2, model.dof) < SURPRISING_P_VALUE
+            p_value = data.p_value(float(residuals @ residuals), model.dof)
+        misfits = spectrum is not self._surveyed and p_value < SURPRISING_P_VALUE
         if misfits:
             result.reasons.append(reasons.CHANGING)
         outlier = residuals.max() > SURPRISING_RESIDUAL + plan.worst_residual
         return result, misfits or outlier or any(reason.code in reasons.FATAL for reason in result.reasons)
+
+    def _blank(self, spectrum: Spectrum) -> Result:
+        return Result(
+            channel=self.channel,
+            verdict="settling",
+            fit=unfitted(spectrum),
+            probe=self.probe,
+            settings=self.settings,
+            signal_unit=self.signal_unit,
+            sample_rate_hz=spectrum.sample_rate_hz,
+            first_sample=spectrum.first_sample,
+            last_sample=spectrum.last_sample,
+        )
 
     def _derive(self, fitted: Fitted, covariance: Array) -> tuple[Derived, dict[str, Value]]:
         own = fitted.solution.parameters[OWN]

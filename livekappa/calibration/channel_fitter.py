@@ -6,6 +6,7 @@ import msgspec
 
 from livekappa.calibration import reasons
 from livekappa.calibration.calibrator import Calibrator, conclude
+from livekappa.calibration.cross_checks import Allan, add_equipartition
 from livekappa.calibration.histogram import Inspection, inspect
 from livekappa.calibration.result import Reason, Result
 from livekappa.calibration.tracker import Advice, View
@@ -17,10 +18,12 @@ MANY_GLITCHES = 0.3
 
 
 class ChannelFitter:
-    def __init__(self, calibrator: Calibrator, limits: tuple[float, float] | None) -> None:
-        self.calibrator, self._limits = calibrator, limits
+    """`fit` and then `judge` make a result. In between, what concerns several channels can be added to it."""
+
+    def __init__(self, calibrator: Calibrator, limits: tuple[float, float] | None, allan: Allan | None) -> None:
+        self.calibrator, self._limits, self._allan = calibrator, limits, allan
         self._view: View | None = None
-        self._inspection, self._inspected_s = Inspection([], {}), -math.inf
+        self._inspection, self._inspected_s = Inspection(), -math.inf
 
     def fit(self, view: View, final: bool) -> Result:
         """A `final` fit starts cold, and knows that no more samples will come."""
@@ -28,10 +31,19 @@ class ChannelFitter:
             self.calibrator.reset()
             self._inspected_s = -math.inf
         self._view = view
-        result = self.calibrator.fit(view.spectrum)
+        return self.calibrator.fit(view.spectrum)
+
+    def judge(self, result: Result, final: bool) -> None:
+        """Completes the result of the last `fit`, and gives it its verdict."""
+        view = self._view
+        assert view is not None
         if not 0 <= view.steady_s - self._inspected_s < min(INSPECTION_INTERVAL_S, view.steady_s / 2):
             self._inspect(view, result)
         result.curves.update(self._inspection.curves)
+        if result.values:
+            result.seconds_to_target = _seconds_to_target(result, view)
+            result.values.update(self._inspection.values)
+            result.notes += self._inspection.notes
         result.fit = msgspec.structs.replace(result.fit, dropped_segments=view.dropped_segments)
         flat = reasons.FLAT_SIGNAL in self._inspection.reasons
         if flat:
@@ -40,9 +52,6 @@ class ChannelFitter:
         young = view.spectrum.averages < YOUNG_SEGMENTS and view.steady_s < YOUNG_S
         if result.verdict == "invalid" and young and not final and not flat:
             result.verdict = "settling"
-        if result.verdict in ("good", "doubtful"):
-            result.seconds_to_target = _seconds_to_target(result, view)
-        return result
 
     def review(self) -> bool:
         """Redoes the slow choices if they are due, and says whether they were."""
@@ -54,13 +63,18 @@ class ChannelFitter:
     def advice(self) -> Advice | None:
         if not (self._view and (plan := self.calibrator.plan)):
             return None
-        return Advice(self._view.restarts, plan.wanted_resolution_hz, plan.resonance)
+        return Advice(self._view.restarts, self.calibrator.wanted_resolution_hz, plan.resonance)
 
     def _inspect(self, view: View, result: Result) -> None:
         plan = self.calibrator.plan
         independent = _independent_per_second(result) * min(view.steady_s, view.horizon_s)
-        self._inspection = inspect(view.kept, self._limits, independent, plan.foreign_fraction if plan else 0.0)
+        foreign_fraction, fitted = plan.foreign_fraction if plan else 0.0, self.calibrator.fitted
+        self._inspection = inspect(view.kept, self._limits, independent, foreign_fraction)
         self._inspected_s = view.steady_s
+        if fitted and result.method != "active":  # whose tone would rule the variance
+            add_equipartition(self._inspection, result, fitted, len(view.kept.raw), foreign_fraction)
+        if self._allan:
+            self._allan.add(self._inspection, result, fitted)
 
     def _doubts(self, view: View, result: Result, final: bool) -> list[Reason]:
         found = self._inspection.reasons.copy()
@@ -89,6 +103,8 @@ def _seconds_to_target(result: Result, view: View) -> float | None:
     value = result.values.get("stiffness") or result.values.get("corner_frequency") or result.values["peak_area"]
     assert result.fit.segment_length and result.sample_rate_hz
     averaged_s = result.fit.averages * result.fit.segment_length / 2 / result.sample_rate_hz
+    if not 0 < value.stderr < value.value:
+        return None
     needed_s = averaged_s * (value.stderr / value.value / result.settings.target_precision) ** 2
     if needed_s <= max(averaged_s, view.horizon_s) or math.isinf(view.horizon_s):
         return max(0.0, needed_s - averaged_s)

@@ -1,11 +1,10 @@
 """From a file and the user's settings to results."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from livekappa.calibration.inputs import INPUT_TABLES
 from livekappa.calibration.probes import PROBES
 from livekappa.calibration.result import Result
 from livekappa.calibration.setup import FitSettings, Setup
@@ -33,8 +32,9 @@ def calibrate_file(
 ) -> list[Result]:
     """Calibrates each signal in a file of samples or spectra.
 
-    `settings` are those of `read`, of a probe (`kind` says which) and of the fit. They override `tables`, which are a
-    configuration's, and those override the file's header. `on_opened` is called just before the calibration begins.
+    `settings` are those of `read`, of a probe (`kind` says which), of the fit, and of `[qpd]` and `[stage]` with the
+    table's name in front (`stage_um_per_v`). They override `tables`, which are a configuration's, and those override
+    the file's header. `on_opened` is called just before the calibration begins.
     """
     tables = tables or {}
     check_settings(tables, settings)
@@ -59,30 +59,43 @@ def check_settings(tables: Tables, settings: Mapping[str, Any]) -> None:
     FileSettings.parse(file_settings)
     stated = _stated([tables, options], None)
     # A lever is the kind that accepts any temperature, should only the file tell which is meant.
-    Setup.parse(tables).changed(stated | {"kind": _kind(stated) or "cantilever"})
+    setup = Setup.parse({**tables, **_input_tables([tables, options])})
+    setup.changed(stated | {"kind": _kind(stated) or "cantilever"})
 
 
 def file_setup(contents: Contents, layers: Sequence[Tables]) -> tuple[Setup, dict[str, list[str]]]:
     """The file's own settings with the user's laid over them in turn, and for each channel notes on what was used."""
     keys, notes = {}, {}
-    for channel in contents.channels:
+    inputs = _input_tables([contents.settings, *layers])
+    names = Setup.parse(inputs).calibrated(contents.channels) if isinstance(contents, Samples) else contents.channels
+    for channel in names:
         keys[channel], notes[channel] = _channel_keys(contents, _stated(layers, channel), channel)
     if absent := [name for layer in layers for name in layer.get("channels", {}) if name not in keys]:
         for own in notes.values():
             own.append(f"The settings of channel {', '.join(absent)} are not used, as no signal has that name.")
-    first = keys[contents.channels[0]]
+    first = keys[names[0]]
     overrides = {
         channel: {key: own.get(key) for key in _of_kind(first, own["kind"]) | own if own.get(key) != first.get(key)}
         for channel, own in keys.items()
     }
-    further = {name: table for layer in [contents.settings, *layers] for name, table in layer.items()}
     channels = {channel: own for channel, own in overrides.items() if own}
-    return Setup.parse(further | _sorted(first)[1] | {"channels": channels}), notes
+    return Setup.parse(_sorted(first)[1] | inputs | {"channels": channels}), notes
+
+
+def _input_tables(layers: Sequence[Tables]) -> dict[str, Keys]:
+    merged: dict[str, Keys] = {}
+    for tables in layers:
+        for name in INPUT_TABLES.keys() & tables.keys():
+            if (keys := checked(name, tables[name], Keys | None)) is not None:
+                merged[name] = merged.get(name, {}) | keys
+    return merged
 
 
 def _sorted(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Keys]]:
-    """Loose settings as those of the file, and as `probe` and `fit` tables."""
-    owners = {"file": FileSettings.__struct_fields__, "probe": _ALL_PROBE_KEYS, "fit": FitSettings.__struct_fields__}
+    """Loose settings as those of the file, and as tables."""
+    owners: dict[str, Collection[str]] = {"file": FileSettings.__struct_fields__, "probe": _ALL_PROBE_KEYS}
+    owners["fit"] = FitSettings.__struct_fields__
+    owners |= {name: [f"{name}_{key}" for key in table.__struct_fields__] for name, table in INPUT_TABLES.items()}
     known = sorted(key for keys in owners.values() for key in keys)
     if stranger := next((key for key in settings if key not in known), None):
         raise unknown("setting", stranger, known)
@@ -90,6 +103,9 @@ def _sorted(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Keys
         name: {key: value for key, value in settings.items() if key in keys and value is not None}
         for name, keys in owners.items()
     }
+    for name in INPUT_TABLES:
+        if given := tables.pop(name):
+            tables[name] = {key.removeprefix(f"{name}_"): value for key, value in given.items()}
     return tables.pop("file"), tables
 
 
@@ -111,6 +127,8 @@ def _channel_keys(contents: Contents, stated: Keys, channel: str) -> tuple[Keys,
     kind = _kind(stated) or _kind(header)
     notes = [] if kind else ["The probe is taken to be a trap; for a lever, give --probe cantilever."]
     header = _of_kind(header, kind := kind or "trap")
+    if header.pop("line_shape", None) and "line_shape" not in stated:  # a file from anywhere must not run code
+        notes.append("The file names a line_shape, which is used only if you give it again.")
     if contents.is_recording:
         notes += ["Settings that were not given are the recording's."] if header else []
     else:
@@ -163,18 +181,4 @@ def _calibrate(contents: Samples | Spectra, setup: Setup) -> list[Result]:
         return offline.calibrate_recording(
             contents, contents.sample_rate_hz, contents.channels, setup, units=contents.units, limits=contents.limits
         )
-    results = []
-    for channel, unit, psd in zip(contents.channels, contents.units, contents.psd, strict=True):
-        probe, fit = setup.for_channel(channel)
-        result = offline.calibrate_spectrum(
-            contents.frequency_hz,
-            psd,
-            probe,
-            averages=contents.averages,
-            sample_rate_hz=contents.sample_rate_hz,
-            signal_unit=unit,
-            channel=channel,
-            **msgspec.structs.asdict(fit),
-        )
-        results.append(result)
-    return results
+    return offline.calibrate_stored_spectra(contents, setup)

@@ -1,12 +1,12 @@
 """What the samples themselves reveal and their spectrum hides: a stuck input, clipping and a nonlinear detector."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.result import Reason
+from livekappa.calibration.result import Reason, Value
 from livekappa.dsp.thinning import Kept
 from livekappa.fit.gaussian import fit_gaussian
 from livekappa.physics.arrays import Array
@@ -21,10 +21,15 @@ SIGNIFICANCE_SD = 5.0
 TOLERATED_SKEWNESS, TOLERATED_KURTOSIS = 0.15, 0.1
 
 
-class Inspection(NamedTuple):
-    reasons: list[Reason]
-    curves: dict[str, Array]
+@dataclass
+class Inspection:
+    """What a look at the samples adds to each result, until the next look."""
+
+    reasons: list[Reason] = field(default_factory=list)
+    curves: dict[str, Array] = field(default_factory=dict)
     variance: float | None = None
+    values: dict[str, Value] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, foreign_fraction: float) -> Inspection:
@@ -34,18 +39,17 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
     """
     raw, centred = kept
     if len(raw) < FEWEST_SAMPLES:
-        return Inspection([], {})
+        return Inspection()
     low, high = float(raw.min()), float(raw.max())
-    at_low, at_high = np.count_nonzero(raw == low), np.count_nonzero(raw == high)
+    at_low, at_high = int(np.count_nonzero(raw == low)), int(np.count_nonzero(raw == high))
     if at_low + at_high >= 0.99 * len(raw) or not np.ptp(centred):
-        return Inspection([reasons.FLAT_SIGNAL], {})
+        return Inspection([reasons.FLAT_SIGNAL])
     gaussian = fit_gaussian(centred)
     standard = (centred - gaussian.mean) * (1 / gaussian.sd)
     found = []
     clipped = _piled(raw, low, at_low, gaussian.sd) + _piled(raw, high, at_high, gaussian.sd)
     if limits:
-        margin = RAIL_MARGIN * (limits[1] - limits[0])
-        clipped = max(clipped, np.count_nonzero((raw <= limits[0] + margin) | (raw >= limits[1] - margin)))
+        clipped = max(clipped, count_at_rails(raw, limits))
     if clipped >= FEWEST_CLIPPED:
         found.append(reasons.clipping(clipped / len(raw)))
     elif independent:
@@ -75,6 +79,11 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
         "histogram_fit": gaussian.pdf(positions) * (len(raw) * width * gaussian.sd),
     }
     return Inspection(found, curves, gaussian.covariance)
+
+
+def count_at_rails(samples: Array, limits: tuple[float, float]) -> int:
+    margin = RAIL_MARGIN * (limits[1] - limits[0])
+    return int(np.count_nonzero((samples <= limits[0] + margin) | (samples >= limits[1] - margin)))
 
 
 def _piled(raw: Array, extreme: float, count: int, sd: float) -> int:

@@ -84,3 +84,6 @@ class Stage(_Table, frozen=True, kw_only=True):
             raise InputError(f"[stage] {self.channel!r} is the only channel: the bead's signal is needed too")
         self._require("axis", self.axis or others[0], others)
         return others
+
+
+INPUT_TABLES = {"qpd": Qpd, "stage": Stage}

@@ -21,12 +21,13 @@ from livekappa.calibration.scoring import (
     QUALITY,
 )
 from livekappa.calibration.setup import FitSettings
-from livekappa.calibration.shapes import HANN_RULE, TWO_POINT_RULE, Shape, nodes_for
+from livekappa.calibration.shapes import HANN_RULE, TWO_POINT_RULE, Shape, known_gain, nodes_for
 from livekappa.dsp.binning import Bins
 from livekappa.dsp.spectrum import Spectrum, variance_per_bin
 from livekappa.dsp.spurs import gamma_score
 from livekappa.fit.uncertainty import covariance_from_information
-from livekappa.physics.arrays import Array
+from livekappa.physics.arrays import Array, Values
+from livekappa.physics.detectors import diode_gain
 
 TERMS = ("diode", "aliasing", "floor", "drift")
 
@@ -61,6 +62,16 @@ class Data(NamedTuple):
     def p_value(self, chi2: float, dof: int) -> float:
         return float(chdtrc(dof / self.chi2_inflation, chi2 / self.chi2_inflation))
 
+    def model_error(self, curve: Array, dof: int) -> float:
+        """The relative error that each bin needs beside its noise to bring χ² down to its expectation."""
+        squares, extra = self.residuals(curve) ** 2 * self.variance, 0.0
+        for _ in range(30):  # Newton's method on 1/χ², which is nearly linear
+            terms = squares / (self.variance + extra)
+            if not (chi2 := float(terms.sum())) > 1.001 * dof:
+                break
+            extra += chi2 * (chi2 / dof - 1) / float((terms / (self.variance + extra)).sum())
+        return math.sqrt(extra)
+
 
 class Solution(NamedTuple):
     model: "Model"
@@ -79,6 +90,12 @@ class Solution(NamedTuple):
             covariance[self.model.free_pairs] = 1e6 * np.eye(len(self.information))
         return covariance
 
+    def gain(self, frequency_hz: Values) -> Values:
+        """The share of the probe's power that passes the diode and the known filters."""
+        cutoff_hz, alpha = math.exp(self.parameters[DIODE_FREQUENCY]), math.sqrt(self.parameters[DIODE_ALPHA_SQUARED])
+        known = known_gain(frequency_hz, self.model.layout.exposure_s, self.model.layout.settings)
+        return known * diode_gain(frequency_hz, cutoff_hz, alpha)
+
 
 class Layout:
     """What all models over one binning share."""
@@ -96,7 +113,7 @@ class Layout:
         # A longer average changes the size of the noise, and hardly its pattern.
         self._variance_pattern = variance / variance_per_bin(spectrum.covariance)
         self._used_counts = bins.counts[bins.band] * bins.used
-        # A Hann window blurs with a variance of a third of a point squared, and makes neighbours share 4/9 of their noise.
+        # A Hann window blurs with a variance of 1/3 point², and makes neighbours share 4/9 of their noise.
         step_hz = resolution_hz(spectrum)
         windowed = len(spectrum.covariance) > 1 and spectrum.covariance[1] > 0.25 * spectrum.covariance[0]
         self._spread_hz = np.sqrt(bins.spread_hz2 + windowed * step_hz**2 / 3)
@@ -204,7 +221,7 @@ class Model:
         return other.covariance() @ (slopes @ (data.averages * (other.curve - curve) / curve**2))
 
     def _add_diode(self, settings: FitSettings) -> list[int]:
-        """Sets up the diode's two parameters as known exactly, known with an error, or unknown; returns the free ones."""
+        """Sets up the diode's parameters as known exactly, known with an error, or unknown; returns the free ones."""
         cutoff, prompt = DIODE_FREQUENCY_PRIOR, DIODE_ALPHA_SQUARED_PRIOR
         self.limits[:3, DIODE_FREQUENCY] = *np.log(DIODE_FREQUENCY_RANGE_HZ), 1.0
         self.limits[:3, DIODE_ALPHA_SQUARED] = 0.0, 1.0, 0.3

@@ -51,14 +51,19 @@ UNDETERMINED = Reason("undetermined", "The data hardly constrain the fit. Record
 NOT_FINITE = Reason(
     "undetermined", "The fit gave numbers that are not finite. Check the signal's unit and the probe's settings."
 )
+NO_DRIVE = Reason(
+    "no_drive",
+    "No sine has been seen on the stage's channel, so this calibration is passive. Drive the stage for a few seconds; "
+    "below 8 Hz, give frequency_hz in [stage].",
+)
 CHANGING = Reason("changing", "The signal seems to be changing. Wait a moment: the average restarts if it is.")
 
 
 def corner_below_band(low_hz: float) -> Reason:
     return Reason(
         "corner_below_band",
-        f"The spectrum still rises at {low_hz:.3g} Hz, the bottom of the band: the trap is weaker than that, or there is "
-        "only drift. Check that a bead is trapped, then record for longer or raise the laser power.",
+        f"The spectrum still rises at {low_hz:.3g} Hz, the bottom of the band: the trap is weaker than that, or there "
+        "is only drift. Check that a bead is trapped, then record for longer or raise the laser power.",
     )
 
 
@@ -73,8 +78,8 @@ def corner_above_band(high_hz: float) -> Reason:
 def corner_near_edge(corner_hz: float, low_hz: float, high_hz: float) -> Reason:
     return Reason(
         "corner_near_edge",
-        f"The corner at {corner_hz:.4g} Hz is at the edge of the band, {low_hz:.4g} to {high_hz:.5g} Hz, so it rests on "
-        "the model more than on the data. Widen the band, by recording for longer or sampling faster.",
+        f"The corner at {corner_hz:.4g} Hz is at the edge of the band, {low_hz:.4g} to {high_hz:.5g} Hz, so it rests "
+        "on the model more than on the data. Widen the band, by recording for longer or sampling faster.",
     )
 
 
@@ -96,8 +101,8 @@ def mode_not_found(mode: int, found_hz: Sequence[float]) -> Reason:
 def only_a_line(line_hz: float) -> Reason:
     return Reason(
         "driven",
-        f"The signal is one sharp line at {line_hz:.6g} Hz, with no thermal skirts. Switch off the lever's drive; if it "
-        "is off, record for longer to resolve the line.",
+        f"The signal is one sharp line at {line_hz:.6g} Hz, with no thermal skirts. Switch off the lever's drive; if "
+        "it is off, record for longer to resolve the line.",
     )
 
 
@@ -143,16 +148,16 @@ def weak_signal(ratio: float) -> Reason:
 def poor_fit(misfit: float) -> Reason:
     return Reason(
         "poor_fit",
-        f"The model misses the spectrum by {misfit:.1%} beyond its noise. Check the probe's settings, look for a second "
-        "bead, dirt or a filter, and use band_hz or exclude_hz to avoid what is not thermal.",
+        f"The model misses the spectrum by {misfit:.1%} beyond its noise. Check the probe's settings, look for a "
+        "second bead, dirt or a filter, and use band_hz or exclude_hz to avoid what is not thermal.",
     )
 
 
 def correlated_residuals(correlation: float) -> Reason:
     return Reason(
         "correlated_residuals",
-        f"The residuals run in waves (neighbours correlate by {correlation:.2f}), so the line shape is not quite right. "
-        "Check the probe's settings, the height and any filter.",
+        f"The residuals run in waves (neighbours correlate by {correlation:.2f}), so the line shape is not quite "
+        "right. Check the probe's settings, the height and any filter.",
     )
 
 
@@ -181,8 +186,48 @@ def changed(times_s: Sequence[float], stretch_s: tuple[float, float] | None) -> 
     times = ", ".join(f"{seconds:.4g}" for seconds in times_s[:5]) + (", …" if len(times_s) > 5 else "")
     covered = "The average spans the change; reset it."
     if stretch_s:
-        covered = f"The result covers the longest steady stretch, {stretch_s[0]:.4g} to {stretch_s[1]:.4g} s; check that it is the one you want."
+        covered = (
+            f"The result covers the longest steady stretch, {stretch_s[0]:.4g} to {stretch_s[1]:.4g} s; check that it "
+            "is the one you want."
+        )
     return Reason("changed", f"The signal changed at {times} s. {covered}")
+
+
+def ambiguous_corner(corner_hz: float, cutoff_hz: float) -> Reason:
+    return Reason(
+        "ambiguous_corner",
+        f"The corner at {corner_hz:.0f} Hz and the diode's cut-off at {cutoff_hz:.0f} Hz could be the other way round. "
+        "Measure the diode with a weaker trap, and give diode_frequency_hz.",
+    )
+
+
+def weak_drive(drive_hz: float) -> Reason:
+    return Reason(
+        "weak_drive",
+        f"The stage moves at {drive_hz:.4g} Hz, but the bead hardly follows, so this calibration is passive. Check "
+        "axis in [stage], then drive further or faster, or record for longer.",
+    )
+
+
+def drags_disagree(ratio: float) -> Reason:
+    return Reason(
+        "drags_disagree",
+        f"The measured drag is {ratio:.3g} times that of the passive calibration. Check um_per_v in [stage], then the "
+        "bead's diameter, its height above the wall and the viscosity.",
+    )
+
+
+def equipartition_disagrees(ratio: float) -> Reason:
+    return Reason(
+        "equipartition_disagrees",
+        f"Equipartition gives {ratio:.3g} times this stiffness. Check the signal's scale, then the bead's diameter, "
+        "its height above the wall and the viscosity.",
+    )
+
+
+def crosstalk(other: str, power_fraction: float, is_being_removed: bool) -> Reason:
+    advice = "Wait a moment: it is being removed." if is_being_removed else "Set remove_crosstalk in [qpd], or realign."
+    return Reason("crosstalk", f"Crosstalk from {other} adds {power_fraction:.0%} to this channel's power. {advice}")
 
 
 def method_refused(why: str) -> Reason:

@@ -99,7 +99,9 @@ class Result(msgspec.Struct, kw_only=True, dict=True):
         self.values = {name: value for name, value in self.values.items() if math.isfinite(_total(value))}
         self.factors = {name: factor for name, factor in self.factors.items() if math.isfinite(factor)}
         fields = msgspec.structs.asdict(fit).items()
-        self.fit = Fit(**{name: value for name, value in fields if not isinstance(value, float) or math.isfinite(value)})
+        self.fit = Fit(
+            **{name: value for name, value in fields if not isinstance(value, float) or math.isfinite(value)}
+        )
         return True
 
     def to_dict(self) -> dict[str, Any]:

@@ -137,14 +137,8 @@ def _penalised(solution: Solution, share: float) -> float:
 
 
 def _with_model_error(data: Data, fit: Solution) -> tuple[Solution, float]:
-    """The fit, and the relative error that each bin needs beside its noise to bring χ² down to its expectation."""
-    extra = 0.0
+    """The fit and its model error, each of which depends on the other."""
     for _ in range(3):
-        squares, extra = data.residuals(fit.curve) ** 2 * data.variance, 0.0
-        for _ in range(30):  # Newton's method on 1/χ², which is nearly linear
-            terms = squares / (data.variance + extra)
-            if not (chi2 := float(terms.sum())) > 1.001 * fit.model.dof:
-                break
-            extra += chi2 * (chi2 / fit.model.dof - 1) / float((terms / (data.variance + extra)).sum())
-        fit = fit.model.fit(data.with_model_error(math.sqrt(extra)), fit.parameters)
-    return fit, math.sqrt(extra)
+        model_error = data.model_error(fit.curve, fit.model.dof)
+        fit = fit.model.fit(data.with_model_error(model_error), fit.parameters)
+    return fit, model_error

@@ -25,9 +25,7 @@ class FitSettings(Settings, frozen=True, kw_only=True):
     ] = "auto"
     averaging_s: Annotated[Positive | None, about("Live horizon, window length or time constant")] = None
     target_precision: Annotated[float, Meta(gt=0, lt=1), about("Relative error to report the waiting time for")] = 0.01
-    segment_length: Annotated[
-        SegmentLength | None, about("Samples in each Welch segment")
-    ] = None
+    segment_length: Annotated[SegmentLength | None, about("Samples in each Welch segment")] = None
     band_hz: Annotated[Band | None, about("Lowest and highest frequency to fit")] = None
     exclude_hz: Annotated[tuple[Band, ...], Meta(max_length=1000), about("Bands to leave out")] = ()
     mask_spurs: Annotated[bool, about("Find and leave out narrow lines")] = True
@@ -60,7 +58,9 @@ class FitSettings(Settings, frozen=True, kw_only=True):
         if self.line_shape and (self.diode or self.implies_diode or self.floor or self.drift):
             raise InputError("a line_shape is fitted as it is: put any diode, floor or drift into it")
         if self.line_shape is not None and not re.fullmatch(r"(?i).+\.py:\w+", self.line_shape):
-            raise InputError(f"line_shape = {self.line_shape!r}: expected a file and a name in it, as in shapes.py:mine")
+            raise InputError(
+                f"line_shape = {self.line_shape!r}: expected a file and a name in it, as in shapes.py:mine"
+            )
 
     @property
     def implies_diode(self) -> bool:

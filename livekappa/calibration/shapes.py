@@ -10,7 +10,7 @@ from livekappa.calibration.probes import Cantilever, Trap
 from livekappa.calibration.scoring import BEAD, IMMERSED, OSCILLATOR
 from livekappa.calibration.setup import FitSettings
 from livekappa.physics import cantilever, detectors, drag, fluids
-from livekappa.physics.arrays import Array
+from livekappa.physics.arrays import Array, Values
 
 MICROMETRE = 1e-6
 # Where a lever's width is not given, the data choose among these Reynolds numbers at its resonance.
@@ -25,9 +25,14 @@ class Shape:
     kernel: int
     constants: tuple[float, ...] = (math.inf,)
 
-    def response(self, frequency_hz: Array) -> Array | float:
+    def response(self, frequency_hz: Values) -> Values:
         """The fluid's complex response, which the fitted parameters do not change."""
         return 1.0
+
+    @property
+    def steady_drag(self) -> float:
+        """What a bead's slow motion feels, over the drag that its corner and diffusion refer to."""
+        return float(np.real(self.response(0.0)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,17 +66,19 @@ class Bead(NamedTuple):
     hydrodynamic: bool
 
 
+def liquid_of(trap: Trap) -> fluids.Fluid | None:
+    if trap.viscosity_pa_s:  # the fluid need not be water then, and its density hardly matters
+        return fluids.water(20.0, trap.nacl_mol_per_l)._replace(viscosity_pa_s=trap.viscosity_pa_s)
+    return None if trap.temperature_c is None else fluids.water(trap.temperature_c, trap.nacl_mol_per_l)
+
+
 def bead_of(trap: Trap) -> Bead | None:
     """None if the drag cannot be known."""
-    if trap.bead_diameter_um is None or (trap.temperature_c is None and trap.viscosity_pa_s is None):
+    if trap.bead_diameter_um is None or (fluid := liquid_of(trap)) is None:
         return None
-    # With a viscosity of the user's own the fluid need not be water, and its density hardly matters.
-    fluid = fluids.water(trap.temperature_c if trap.viscosity_pa_s is None else 20.0, trap.nacl_mol_per_l)
-    fluid = fluid._replace(viscosity_pa_s=trap.viscosity_pa_s or fluid.viscosity_pa_s)
     radius_m, height_m = trap.bead_diameter_um / 2 * MICROMETRE, trap.height_um and trap.height_um * MICROMETRE
-    return Bead(
-        radius_m, fluid, height_m, trap.hydrodynamics and drag.complex_drag_holds(radius_m, height_m, trap.axial)
-    )
+    holds = drag.complex_drag_holds(radius_m, height_m, trap.axial)
+    return Bead(radius_m, fluid, height_m, trap.hydrodynamics and holds)
 
 
 def fluid_of(lever: Cantilever) -> fluids.Fluid | None:
@@ -116,6 +123,14 @@ TWO_POINT_RULE = np.array([-1.0, 1.0]), np.array([0.5, 0.5])  # exact wherever t
 HANN_RULE = hann_rule()
 
 
+def known_gain(frequency_hz: Values, exposure_s: float | None, settings: FitSettings) -> Values:
+    """The power gain of the filters that are stated, and not fitted."""
+    gain = detectors.exposure_gain(frequency_hz, exposure_s) if exposure_s else 1.0
+    if settings.lowpass_hz:
+        return gain * detectors.lowpass_gain(frequency_hz, settings.lowpass_hz, settings.lowpass_order)
+    return gain
+
+
 def nodes_for(
     shape: Shape,
     frequency_hz: Array,
@@ -133,10 +148,7 @@ def nodes_for(
         exact = min(math.ceil(2 / (exposure_s * alias_rate_hz)) + 2, 40) if exposure_s else 2
         images_hz, image_weights = detectors.alias_nodes(frequency_hz, alias_rate_hz, exact)
         hz, weights = np.vstack([hz, images_hz.T[1:]]), np.vstack([weights, image_weights.T[1:]])
-    if exposure_s:
-        weights = weights * detectors.exposure_gain(hz, exposure_s)
-    if settings.lowpass_hz:
-        weights = weights * detectors.lowpass_gain(hz, settings.lowpass_hz, settings.lowpass_order)
+    weights = weights * known_gain(hz, exposure_s, settings)
     nodes = np.empty((4, *hz.shape))
     response = shape.response(hz)
     nodes[0], nodes[1], nodes[2], nodes[3] = hz, weights, np.real(response), np.imag(response)

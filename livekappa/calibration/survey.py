@@ -160,9 +160,7 @@ class Survey:
 
     def plan(self, choice: Choice) -> Plan:
         best, bins = choice.best, choice.best.model.layout.bins
-        masked = spurs.runs(~bins.used.repeat(bins.counts[bins.band])) + bins.points.start
-        masked_hz = self.frequency_hz[masked - [0, 1]] + [-self.step_hz / 2, self.step_hz / 2]
-        plan = Plan(bins, best, model_error=choice.model_error, masked_hz=tuple(map(tuple, masked_hz.tolist())))
+        plan = Plan(bins, best, model_error=choice.model_error, masked_hz=self.masked_hz(bins))
         plan.rival_covariance, plan.foreign_fraction = choice.rival_covariance(), self._foreign_fraction(choice)
         residuals = choice.widened.residuals(best.curve)[bins.used]
         plan.worst_residual = max(0.0, float(residuals.max()) - 4)
@@ -174,6 +172,10 @@ class Survey:
             if term not in best.model.terms and weights @ [term in rival.model.terms for rival in choice.rivals] > 0.3:
                 plan.notes.append(f"A {term} is neither needed nor ruled out; the errors allow for that.")
         return plan
+
+    def masked_hz(self, bins: Bins) -> tuple[tuple[float, float], ...]:
+        masked = spurs.runs(~bins.used.repeat(bins.counts[bins.band])) + bins.points.start
+        return tuple(map(tuple, (self.frequency_hz[masked - [0, 1]] + [-self.step_hz / 2, self.step_hz / 2]).tolist()))
 
     def _mask_against(self, choice: Choice, resonance: Resonance | None) -> bool:
         """Masks afresh what stands above this fit, and says whether that changed anything."""

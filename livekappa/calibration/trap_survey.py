@@ -126,11 +126,7 @@ def _ambiguity(choice: Choice) -> list[Reason]:
     apart = abs(other.parameters[FREQUENCY] - best.parameters[FREQUENCY]) > 0.1
     if not (apart and other.deviance < best.deviance + DEVIANCE_95):
         return []
-    message = (
-        f"The corner at {corner_hz:.0f} Hz and the diode's cut-off at {cutoff_hz:.0f} Hz could be the other way round. "
-        "Measure the diode with a weaker trap, and give diode_frequency_hz."
-    )
-    return [Reason("ambiguous_corner", message)]
+    return [reasons.ambiguous_corner(corner_hz, cutoff_hz)]
 
 
 def _with_profiled_corner(best: Solution, data: Data) -> Solution:

@@ -12,12 +12,13 @@ from typing import Any
 import click
 import msgspec
 
+from livekappa.calibration.inputs import Qpd, Stage
 from livekappa.calibration.probes import PROBES
 from livekappa.calibration.setup import FitSettings
 from livekappa.cli import summary
 from livekappa.cli.batch import Outcome, outcomes
 from livekappa.cli.main import report
-from livekappa.cli.options import given, settings_options
+from livekappa.cli.options import Command, given, settings_options
 from livekappa.errors import InputError
 from livekappa.formats.settings import FileSettings
 
@@ -26,17 +27,30 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 _Output = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
+def calibration_options(command: Command) -> Command:
+    """Adds what `calibrate_file` needs: `files`, `columns`, `config`, and an option for each of its settings."""
+    for decorate in (
+        settings_options(Stage, prefix="stage_"),
+        settings_options(Qpd, prefix="qpd_"),
+        settings_options(FileSettings, *PROBES.values(), FitSettings, without=_LIVE_ONLY),
+        click.option("--config", type=click.Path(path_type=Path), help="Take settings from a daemon's configuration"),
+        click.option(
+            "--column", "columns", multiple=True, help="A signal, by name or number (may be repeated; default: all)"
+        ),
+        click.option("--probe", "kind", type=click.Choice(list(PROBES), False), help="What was measured"),
+        click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)),
+    ):
+        command = decorate(command)
+    return command
+
+
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
-@click.option("--probe", "kind", type=click.Choice(list(PROBES), case_sensitive=False), help="What was measured")
-@click.option("--column", "columns", multiple=True, help="A signal, by name or number (may be repeated; default: all)")
-@click.option("--config", type=click.Path(path_type=Path), help="Take the settings from a daemon's configuration")
 @click.option("--json", "as_json", is_flag=True, help="Print each result as a line of JSON")
 @click.option("--details", is_flag=True, help="Print every result in full, as a single one is")
 @click.option("--csv", "csv_path", type=_Output, help="Write a summary for a spreadsheet")
 @click.option("--plot", "plot_path", type=_Output, help="Draw the results to a PNG, PDF or SVG file")
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="Files to work on at once")
-@settings_options(FileSettings, *PROBES.values(), FitSettings, without=_LIVE_ONLY)
+@calibration_options
 @click.pass_context
 def analyze(
     context: click.Context,
@@ -60,9 +74,9 @@ def analyze(
     atexit.register(gc.freeze)
     from livekappa.calibration.files import calibrate_file, check_settings
 
-    tables, settings = _tables(config), given(options)
+    tables, settings = config_tables(config), given(options)
     check_settings(tables, settings)
-    paths = _inputs(files, csv_path, plot_path)
+    paths = checked_inputs(files, csv_path, plot_path)
     job = partial(calibrate_file, columns=columns, tables=tables, **settings)
     done = []
     for outcome in _with_progress(outcomes(job, paths, min(jobs, os.cpu_count() or 1), bool(plot_path)), len(paths)):
@@ -86,7 +100,7 @@ def analyze(
     context.exit(max(outcome.status for outcome in done))
 
 
-def _tables(config: Path | None) -> dict[str, Any]:
+def config_tables(config: Path | None) -> dict[str, Any]:
     if config is None:
         return {}
     from livekappa.daemon.config import load_tables
@@ -97,7 +111,7 @@ def _tables(config: Path | None) -> dict[str, Any]:
     return tables
 
 
-def _inputs(files: tuple[Path, ...], csv_path: Path | None, plot_path: Path | None) -> list[Path]:
+def checked_inputs(files: tuple[Path, ...], csv_path: Path | None, plot_path: Path | None) -> list[Path]:
     """The files to read, once it is clear that the outputs can be written and will replace no data."""
     for path in filter(None, (csv_path, plot_path)):
         if not path.parent.is_dir():

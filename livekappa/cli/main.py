@@ -14,6 +14,7 @@ from livekappa.errors import InputError, unknown
 COMMANDS = {
     "demo": "Calibrate a simulated trap, live.",
     "analyze": "Calibrate recordings or spectra.",
+    "power-series": "Fit stiffness against laser power.",
     "init": "Write a commented configuration.",
     "run": "Run the daemon.",
     "watch": "Follow a running daemon in the terminal.",

@@ -35,14 +35,16 @@ duration_option = click.option(
 )
 
 
-def settings_options(*tables: type[Settings], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def settings_options(
+    *tables: type[Settings], without: tuple[str, ...] = (), prefix: str = ""
+) -> Callable[[Command], Command]:
     """A decorator that adds one `--dashed-name` option per setting. An option that is not given arrives as None."""
     settings = {setting.name: setting for table in reversed(tables) for setting in reversed(described(table))}
 
     def decorate(command: Command) -> Command:
         for setting in settings.values():
             if setting.name not in without:
-                command = _option(setting.name, setting.kind, setting.description)(command)
+                command = _option(prefix + setting.name, setting.kind, setting.description)(command)
         return command
 
     return decorate

@@ -143,6 +143,9 @@ def load_tables(path: str | Path) -> dict[str, Any]:
             raise InputError(_syntax_message(str(error), text)) from None
         check_nesting(tables)
         _check_table_names(tables)
+        for table in (tables.get("fit"), *tables.get("channels", {}).values()):
+            if isinstance(table, dict) and "line_shape" in table:
+                table["line_shape"] = _absolute(table["line_shape"], Path(path).parent)
         return tables
 
 

@@ -1,0 +1,142 @@
+"""Crosstalk between x and y, as the mixture whose removal leaves them incoherent (as in tweezercalib)."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from livekappa import fit
+from livekappa.calibration import reasons
+from livekappa.calibration.budget import plain_value, widened
+from livekappa.calibration.ledger import Ledger
+from livekappa.calibration.result import Result
+from livekappa.calibration.wiring import NO_CROSSTALK, Shares
+from livekappa.dsp.blocks import History
+from livekappa.dsp.spectrum import hann_covariance, variance_of_mean
+from livekappa.fit.uncertainty import Uncertainty
+from livekappa.physics.arrays import Array
+
+BAND_RATIO = 1.15
+HIGHEST_CORNERS = 8  # further up, the noise floor and a multiplexed card's delay hide the coherence
+FEWEST_PIECES, FEWEST_BANDS = 3, 5
+GLITCH_POWER = 4.0  # times the median piece's
+REFIT_GROWTH = 0.1  # the share of new samples that is worth another fit
+# With equal corners only the sum of the two shares can be measured, and this prior splits it evenly.
+USUAL_SHARE, LARGEST_SHARE = 0.2, 0.9
+SIGNIFICANT_CHI2, SMALLEST_STEP = 14.0, 0.002
+HARMFUL_POWER = 0.02  # 1% in the sensitivity
+
+
+class Estimate(NamedTuple):
+    shares: Uncertainty
+    size_ratio: float  # the RMS of y over that of x
+
+
+class Crosstalk:
+    """Measures it in the first two rows of a history. `to_remove` follows the estimate, in significant steps only."""
+
+    def __init__(self, history: History, removes: bool) -> None:
+        self.to_remove = NO_CROSSTALK
+        self._history, self._removes = history, removes
+        self._ledger: Ledger | None = None
+        self._estimate: Estimate | None = None
+        self._stretch = 0, 0  # of the estimate
+
+    def measure(self, pair: Sequence[Result], stretch: tuple[int, int], final: bool) -> None:
+        """Renews the estimate if that is due, given the results for x and y and the samples that they share."""
+        start, stop = stretch
+        if not all("corner_frequency" in result.values and result.fit.band_hz for result in pair):
+            self._estimate = None
+            return
+        is_fresh = max(abs(start - self._stretch[0]), stop - self._stretch[1]) < REFIT_GROWTH * (stop - start)
+        if self._estimate and is_fresh and not final:
+            return
+        self._estimate, self._stretch = self._fit(pair, start, stop), stretch
+        if self._removes and self._estimate and self._differs(self._estimate, self.to_remove):
+            y_in_x, x_in_y = self._estimate.shares.mean.tolist()
+            self.to_remove = y_in_x, x_in_y
+
+    def annotate(self, pair: Sequence[Result], removed: Shares) -> None:
+        """Adds the estimate to results that were made with these shares taken out."""
+        if self._estimate is None:
+            return
+        shares, ratio = self._estimate
+        for row, (result, other) in enumerate(zip(pair, reversed(pair), strict=True)):
+            share, stderr = float(shares.mean[row]), float(shares.std[row])
+            result.values["crosstalk"] = plain_value(share, stderr, "1")
+            foreign_power = (max(abs(share - removed[row]) - 2 * stderr, 0) * ratio ** (1 - 2 * row)) ** 2
+            if removed != NO_CROSSTALK:
+                result.factors = result.factors | {"crosstalk_removed": removed[row]}
+                # A wrong share rescales the cleaned signal. Where the two trade off, it does so at second order too.
+                scale_error = math.hypot(share * shares.std[1 - row], shares.covariance[0, 1])
+                for name, power in (("sensitivity", 1), ("force_sensitivity", 1), ("diffusion", 2)):
+                    if name in result.values:
+                        result.values[name] = widened(result.values[name], power * scale_error)
+            if foreign_power > HARMFUL_POWER:
+                result.reasons.append(reasons.crosstalk(other.channel, foreign_power, self._removes))
+
+    def _fit(self, pair: Sequence[Result], start: int, stop: int) -> Estimate | None:
+        length = max(result.fit.segment_length or 0 for result in pair)
+        if self._ledger is None or self._ledger.length != length:
+            self._ledger = Ledger(self._history, (0, 1), length, _CrossPowers(length))
+        _, table = self._ledger.between(start, stop)
+        edges = _edges(length)
+        used = _usable(edges * (pair[0].sample_rate_hz or 0) / length, pair)
+        if len(table) < FEWEST_PIECES or used.sum() < FEWEST_BANDS:
+            return None
+        powers = table.reshape(len(table), 3, -1)[:, :, used]
+        levels = (powers[:, :2] / np.median(powers[:, :2], axis=0)).mean(axis=2)
+        powers = powers[(levels < GLITCH_POWER * np.median(levels, axis=0)).all(axis=1)]
+        xx, yy, xy = powers.mean(axis=0)
+        ratio = math.sqrt(np.median(yy / xx))
+        noise = np.sqrt(variance_of_mean(hann_covariance(len(powers), 0), np.diff(edges)[used]) / 2)
+        model = fit.Model(_leftovers, "powers", scale=False)
+        for share in model.parameters.values():
+            share.set(par0=0.0, lb=-LARGEST_SHARE, ub=LARGEST_SHARE)
+        noise = np.append(noise, [USUAL_SHARE, USUAL_SHARE])
+        balanced = np.array([xx, yy / ratio**2, xy / ratio])
+        found = fit.fit(model, np.zeros(len(noise)), balanced, noiselvl=noise, loss="huber")
+        scales = np.diag([1 / ratio, ratio])
+        return Estimate(found.paramUncert.through(scales @ found.param, scales), ratio) if found.success else None
+
+    @staticmethod
+    def _differs(estimate: Estimate, shares: Shares) -> bool:
+        step = estimate.shares.mean - shares
+        is_large = np.abs(step * [estimate.size_ratio, 1 / estimate.size_ratio]).max() > SMALLEST_STEP
+        return is_large and step @ np.linalg.solve(estimate.shares.covariance, step) > SIGNIFICANT_CHI2
+
+
+class _CrossPowers:
+    """The power of x, of y and of their product, in each band."""
+
+    def __init__(self, length: int) -> None:
+        self._window, self._edges = np.hanning(length + 1)[:-1], _edges(length)
+
+    def __call__(self, piece: Array) -> Array:
+        x, y = np.fft.rfft((piece - piece.mean(axis=1, keepdims=True)) * self._window)[:, : self._edges[-1]]
+        return np.add.reduceat(np.real([x * x.conj(), y * y.conj(), x * y.conj()]), self._edges[:-1], axis=1).ravel()
+
+
+def _edges(length: int) -> np.ndarray:
+    return np.unique(np.exp(np.arange(math.log(3), math.log(length / 2), math.log(BAND_RATIO))).astype(int))
+
+
+def _usable(edges_hz: Array, pair: Sequence[Result]) -> np.ndarray:
+    """The bands that both fits took as thermal. Mains hum and a stage's tone are coherent without any crosstalk."""
+    low_hz, high_hz = edges_hz[:-1], edges_hz[1:]
+    used = high_hz < HIGHEST_CORNERS * max(result.values["corner_frequency"].value for result in pair)
+    for result in pair:
+        assert result.fit.band_hz is not None
+        used &= (low_hz >= result.fit.band_hz[0]) & (high_hz <= result.fit.band_hz[1])
+        for start_hz, stop_hz in result.fit.masked_hz:
+            used &= (high_hz <= start_hz) | (low_hz >= stop_hz)
+    return used
+
+
+def _leftovers(powers: Array, y_in_x: float, x_in_y: float) -> Array:
+    """The coherence in each band once these shares are taken out, and then the shares, for their prior."""
+    xx, yy, xy = powers
+    cleaned_xx, cleaned_yy = xx - 2 * y_in_x * xy + y_in_x**2 * yy, yy - 2 * x_in_y * xy + x_in_y**2 * xx
+    cleaned_xy = (1 + y_in_x * x_in_y) * xy - x_in_y * xx - y_in_x * yy
+    return np.append(cleaned_xy / np.sqrt(cleaned_xx * cleaned_yy), [y_in_x, x_in_y])
