@@ -11,6 +11,7 @@ from livekappa.calibration import scoring
 from livekappa.calibration.scoring import (
     AMPLITUDE,
     BEAD,
+    COUPLING,
     DIODE_ALPHA_SQUARED,
     DIODE_FREQUENCY,
     DRIFT,
@@ -19,6 +20,7 @@ from livekappa.calibration.scoring import (
     FREQUENCY,
     PARAMETERS,
     QUALITY,
+    ROLLOFF,
 )
 from livekappa.calibration.setup import FitSettings
 from livekappa.calibration.shapes import HANN_RULE, TWO_POINT_RULE, Shape, known_gain, nodes_for
@@ -29,7 +31,8 @@ from livekappa.fit.uncertainty import covariance_from_information
 from livekappa.physics.arrays import Array, Values
 from livekappa.physics.detectors import diode_gain
 
-TERMS = ("diode", "aliasing", "floor", "drift")
+TERMS = ("diode", "aliasing", "floor", "drift", "rolloff", "ac_coupling")
+SIMPLE_TERMS = {"floor": FLOOR, "rolloff": ROLLOFF, "ac_coupling": COUPLING}
 
 # Weak priors, as mean and standard deviation, keep these terms physical where the data say little. Silicon diodes in
 # the near infrared cut off at 3 to 30 kHz, with α from 0.1 to 0.7; drift lies between flicker noise and a random walk.
@@ -91,10 +94,11 @@ class Solution(NamedTuple):
         return covariance
 
     def gain(self, frequency_hz: Values) -> Values:
-        """The share of the probe's power that passes the diode and the known filters."""
+        """The share of the probe's power that passes the diode and the filters."""
         cutoff_hz, alpha = math.exp(self.parameters[DIODE_FREQUENCY]), math.sqrt(self.parameters[DIODE_ALPHA_SQUARED])
         known = known_gain(frequency_hz, self.model.layout.exposure_s, self.model.layout.settings)
-        return known * diode_gain(frequency_hz, cutoff_hz, alpha)
+        loss = self.parameters[ROLLOFF] * frequency_hz**4 + self.parameters[COUPLING] / frequency_hz**2
+        return known * diode_gain(frequency_hz, cutoff_hz, alpha) / (1 + loss)
 
 
 class Layout:
@@ -159,8 +163,7 @@ class Model:
             self.limits[:3, QUALITY] = math.log(QUALITY_RANGE[0]), math.log(QUALITY_RANGE[1]), 1.0
         if "diode" in self.terms:
             free += self._add_diode(layout.settings)
-        if "floor" in self.terms:
-            free.append(FLOOR)
+        free += [index for term, index in SIMPLE_TERMS.items() if term in self.terms]
         if "drift" in self.terms:
             free += [DRIFT, DRIFT_EXPONENT]
             self.limits[:3, DRIFT_EXPONENT] = 0.9, 6.0, 0.5
@@ -171,7 +174,7 @@ class Model:
 
     @property
     def name(self) -> str:
-        return " + ".join([self.shape.name, *(term for term in TERMS if term in self.terms)])
+        return " + ".join([self.shape.name, *(term.replace("ac_", "AC ") for term in TERMS if term in self.terms)])
 
     def start_from(self, other: Solution | Array) -> Array:
         """Start values: the other's where it has them, and otherwise the prior's or nothing."""

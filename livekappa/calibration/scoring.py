@@ -11,8 +11,10 @@ from livekappa.physics.arrays import Array
 
 # Every model has these parameters, and frees those that it needs. Scales are fitted as logarithms; terms that may
 # vanish are not. FREQUENCY is the corner or the resonance, and AMPLITUDE the diffusion constant or the peak's area.
-FREQUENCY, AMPLITUDE, QUALITY, DIODE_FREQUENCY, DIODE_ALPHA_SQUARED, FLOOR, DRIFT, DRIFT_EXPONENT = range(8)
-PARAMETERS = 8
+# Unknown electronics pass 1 / (1 + ROLLOFF f⁴ + COUPLING / f²) of the probe's power.
+PARAMETERS = 10
+FREQUENCY, AMPLITUDE, QUALITY, DIODE_FREQUENCY, DIODE_ALPHA_SQUARED = range(5)
+FLOOR, DRIFT, DRIFT_EXPONENT, ROLLOFF, COUPLING = range(5, PARAMETERS)
 BEAD, OSCILLATOR, IMMERSED = range(3)
 
 MOST_STEPS = 200
@@ -91,6 +93,11 @@ def evaluate(
                 moved = _immersed(hz[b], sharper[0], sharper[1], amplitude, real[b], imag[b])
                 by_quality[b] += weight[b] * (moved - power) / DIFFERENCE
     for b in range(bins):
+        square = (nodes[0, 0, b] * nodes[0, 0, b] + nodes[0, 1, b] * nodes[0, 1, b]) / 2
+        passed = 1 / (1 + parameters[ROLLOFF] * square * square + parameters[COUPLING] / square)
+        for parameter in range(FLOOR):
+            slopes[parameter, b] *= passed
+        slopes[ROLLOFF, b], slopes[COUPLING, b] = -thermal[b] * passed * square * square, -thermal[b] * passed / square
         # An exponent of zero stands for no drift at all, and saves the exponential.
         decay = math.exp(-parameters[DRIFT_EXPONENT] * log_frequency[b]) if parameters[DRIFT_EXPONENT] else 0.0
         slopes[FLOOR, b], slopes[DRIFT, b] = 1.0, decay

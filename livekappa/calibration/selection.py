@@ -15,16 +15,20 @@ from livekappa.calibration.scoring import (
     FREQUENCY,
     PARAMETERS,
     QUALITY,
+    ROLLOFF,
 )
 from livekappa.calibration.shapes import Shape
 from livekappa.physics.arrays import Array
 
 # The fall in deviance that each term must earn. Aliasing has no parameter, and only has to break a tie.
-PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 8.0}
+PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 8.0, "rolloff": 8.0, "ac_coupling": 11.0}
+RARE_TERMS = ("drift", "rolloff", "ac_coupling")
+PROMISING_SHARE = 0.4  # of its penalty, by which a rare term may fall short and still be tried with the others
 # A term that just failed to earn its place may well be there, so rivals are weighed with lighter penalties.
 RIVAL_PENALTY_SHARE = 0.4
 # A diode or drift can mimic the probe, and push its frequency above the diode's own or out of the band.
 SWAPPED_PENALTY, IMPLAUSIBLE_PENALTY = 6.0, 10.0
+FILTER_CLEARANCE = 2.5  # the least ratio of a fitted filter's cut-off and the corner
 INCUMBENT_BONUS = 3.0  # keeps a live choice from flickering
 POOR_P_VALUE = 1e-3
 
@@ -79,21 +83,25 @@ class Candidates(NamedTuple):
         return Choice(best, rivals, data, model_error)
 
     def _fit_all(self, layout: Layout, data: Data, start: Solution) -> list[Solution]:
-        """Those with drift are fitted only if it earns its place beside the best without it."""
-        without, *with_drift = self.terms["drift"]
-        solutions = [_fit(layout, data, shape, terms, start) for shape, terms in self._combinations(without)]
-        if not with_drift:
-            return solutions
+        """A rare term joins the combinations only if it earns its place beside the best without it."""
+        options = {term: tried[:1] if term in RARE_TERMS else tried for term, tried in self.terms.items()}
+        solutions = [_fit(layout, data, *candidate, start) for candidate in self._combinations(options)]
+        for term in (term for term in RARE_TERMS if len(self.terms.get(term, ())) > 1):
+            best = min(solutions, key=self._score)
+            tried = best.model.shape, best.model.terms | {term}
+            starts = (best, start) if term in start.model.terms else (best,)
+            solutions.append(added := min((_fit(layout, data, *tried, near) for near in starts), key=self._score))
+            if self._score(added) < self._score(best) + PROMISING_SHARE * PENALTIES[term]:
+                others = (other for other in self._combinations(options | {term: (True,)}) if other != tried)
+                solutions += [_fit(layout, data, *other, added) for other in others]
+                if term in min(solutions, key=self._score).model.terms:
+                    options[term] = (True,)
+        # An earlier term may only have stood in for a later one.
         best = min(solutions, key=self._score)
-        tried = best.model.shape, best.model.terms | {"drift"}
-        drifting = min((_fit(layout, data, *tried, near) for near in (best, start)), key=self._score)
-        if self._score(drifting) < self._score(best):
-            others = (other for other in self._combinations(True) if other != tried)
-            solutions += [_fit(layout, data, shape, terms, drifting) for shape, terms in others]
-        return [*solutions, drifting]
+        earlier = [term for term in RARE_TERMS if term in best.model.terms and len(self.terms[term]) > 1][:-1]
+        return solutions + [_fit(layout, data, best.model.shape, best.model.terms - {term}, best) for term in earlier]
 
-    def _combinations(self, drift: bool) -> list[tuple[Shape, frozenset[str]]]:
-        options = self.terms | {"drift": (drift,)}
+    def _combinations(self, options: dict[str, tuple[bool, ...]]) -> list[tuple[Shape, frozenset[str]]]:
         switches = [dict(zip(options, switch, strict=True)) for switch in product(*options.values())]
         return [(shape, frozenset(filter(switch.get, switch))) for shape in self.shapes for switch in switches]
 
@@ -133,6 +141,10 @@ def _fit(layout: Layout, data: Data, shape: Shape, terms: Iterable[str], near: S
 def _penalised(solution: Solution, share: float) -> float:
     penalty = share * sum(PENALTIES[term] for term in solution.model.terms)
     penalty += IMPLAUSIBLE_PENALTY * (not is_plausible(solution)) + SWAPPED_PENALTY * is_swapped(solution)
+    corner_hz, (rolloff, coupling) = math.exp(solution.parameters[FREQUENCY]), solution.parameters[ROLLOFF:].tolist()
+    # Filters that close in on the corner could shape a bead out of white noise.
+    if rolloff * (FILTER_CLEARANCE * corner_hz) ** 4 > 1 or coupling > (corner_hz / FILTER_CLEARANCE) ** 2:
+        return math.inf
     return solution.deviance + penalty
 
 

@@ -32,6 +32,8 @@ class FitSettings(Settings, frozen=True, kw_only=True):
     floor: Annotated[bool | None, about("Fit a white noise floor")] = None
     aliasing: Annotated[bool | None, about("The signal was sampled without an anti-alias filter")] = None
     drift: Annotated[bool | None, about("Fit a power law of low-frequency noise")] = None
+    rolloff: Annotated[bool | None, about("Fit the onset of an unknown low-pass filter (traps)")] = None
+    ac_coupling: Annotated[bool | None, about("Fit the high-pass filter of an AC-coupled input (traps)")] = None
     diode: Annotated[bool | None, about("Fit the filtering of a silicon photodiode")] = None
     diode_frequency_hz: Annotated[Positive | None, about("Known cut-off of the diode")] = None
     diode_frequency_sd_hz: Annotated[NonNegative, about("Its standard uncertainty; 0 fixes it")] = 0.0

@@ -61,6 +61,8 @@ def _best_below(survey: Survey, band: slice, trap: Trap) -> Choice:
         "aliasing": survey.allowed("aliasing", survey.spectrum.sample_rate_hz is not None and band == survey.band),
         "floor": survey.allowed("floor"),
         "drift": survey.allowed("drift"),
+        "rolloff": survey.allowed("rolloff"),
+        "ac_coupling": survey.allowed("ac_coupling"),
     }
     bands = [band] if survey.settings.band_hz else _ever_lower(survey, band, math.exp(first.parameters[FREQUENCY]))
     return survey.settle(bands, [first.model.shape], terms, first)
@@ -120,11 +122,13 @@ def _ambiguity(choice: Choice) -> list[Reason]:
     """A stiff trap's corner and its diode's cut-off can change places with hardly any change in the curve."""
     best = choice.best
     corner_hz, cutoff_hz = np.exp(best.parameters[[FREQUENCY, DIODE_FREQUENCY]]).tolist()
-    if corner_hz < LOWEST_USUAL_DIODE_HZ or cutoff_hz > HIGHEST_USUAL_CORNER_HZ:
+    if corner_hz < LOWEST_USUAL_DIODE_HZ:
         return []
     other = refit_swapped(best, choice.widened)
     apart = abs(other.parameters[FREQUENCY] - best.parameters[FREQUENCY]) > 0.1
-    if not (apart and other.deviance < best.deviance + DEVIANCE_95):
+    # A corner beyond the usual ones must be favoured by the data, and not merely allowed.
+    allowance = DEVIANCE_95 if cutoff_hz < HIGHEST_USUAL_CORNER_HZ else -DEVIANCE_95
+    if not (apart and other.deviance < best.deviance + allowance):
         return []
     return [reasons.ambiguous_corner(corner_hz, cutoff_hz)]
 

@@ -27,6 +27,7 @@ REMEMBERED_SEGMENTS = 4096
 TINY = 1e-150  # stands in for the power of a stuck signal
 LOWEST_BIN = 3
 SPUR_CAP = 8.0  # times a band's geometric mean; noise passes it in 1% of bins
+FEWEST_FOR_CAP = 16  # bins
 
 _ONE_SEGMENT = variance_per_bin(hann_covariance(1, 0))
 _OVERLAP_INFLATION = variance_per_bin(hann_covariance(1, 1)) / _ONE_SEGMENT
@@ -113,10 +114,11 @@ def _band_levels(power: Array, bits: Indices, bands: Indices, levels: Array) -> 
             values, patterns = power[row, bands[band, 0] : bands[band, 1]], bits[row, bands[band, 0] : bands[band, 1]]
             count = len(values)
             # The top bits of a float are its base-2 logarithm to within 0.09, and cost nothing to get.
-            top_bits = 0
-            for k in range(count):
+            # Only the band's start sets the cap: beyond an anti-alias filter its end is leakage, which moves as one.
+            top_bits, sampled = 0, min(count, max(count // 4, FEWEST_FOR_CAP))
+            for k in range(sampled):
                 top_bits += patterns[k] >> 44
-            unit = math.exp(math.log(2) * min(1023 - top_bits / (256 * count), 1000.0))
+            unit = math.exp(math.log(2) * min(1023 - top_bits / (256 * sampled), 1000.0))
             total, squares = 0.0, 0.0
             for k in range(count):
                 value = values[k] * unit
