@@ -127,8 +127,6 @@ def _channel_keys(contents: Contents, stated: Keys, channel: str) -> tuple[Keys,
     kind = _kind(stated) or _kind(header)
     notes = [] if kind else ["The probe is taken to be a trap; for a lever, give --probe cantilever."]
     header = _of_kind(header, kind := kind or "trap")
-    if header.pop("line_shape", None) and "line_shape" not in stated:  # a file from anywhere must not run code
-        notes.append("The file names a line_shape, which is used only if you give it again.")
     if contents.is_recording:
         notes += ["Settings that were not given are the recording's."] if header else []
     else:

@@ -163,9 +163,8 @@ def _over_recorded(setup: Setup, tables: Mapping[str, Any], replay: Any) -> Setu
     if not replay.path.lower().endswith(".tdms"):
         return setup
     from livekappa.calibration.files import file_setup
-    from livekappa.formats.readers import read
 
-    with read(replay.path, replay.channels, sample_rate_hz=replay.sample_rate_hz) as contents:
+    with replay.samples() as contents:
         if not contents.is_recording:
             return setup
         merged, _ = file_setup(contents, [tables])

@@ -32,6 +32,20 @@ class ReplaySettings(Settings, frozen=True, kw_only=True):
     def source(self) -> "Replay":
         return Replay(self)
 
+    def samples(self) -> "Samples":
+        """The file, opened."""
+        from livekappa.formats.contents import Spectra
+        from livekappa.formats.readers import read
+
+        stated = {key: getattr(self, key) for key in ("sample_rate_hz", "signal_unit", "time_unit", "content")}
+        try:
+            contents = read(self.path, self.channels, **stated)
+        except InputError as error:
+            raise InputError(_with_keys(str(error))) from None
+        if isinstance(contents, Spectra):
+            raise InputError(f"{self.path} holds a spectrum, which cannot be replayed; use `livekappa analyze`")
+        return contents
+
 
 class Replay:
     """A `Source` that ends with its file. Gaps are reported as lost samples, but not waited out."""
@@ -42,24 +56,9 @@ class Replay:
         self._readings: Iterator[Reading] = iter(())
 
     def open(self) -> Stream:
-        from livekappa.formats.contents import Spectra
-        from livekappa.formats.readers import read
-
         self.close()
         settings = self._settings
-        try:
-            samples = read(
-                settings.path,
-                settings.channels,
-                sample_rate_hz=settings.sample_rate_hz,
-                signal_unit=settings.signal_unit,
-                time_unit=settings.time_unit,
-                content=settings.content,
-            )
-        except InputError as error:
-            raise InputError(_with_keys(str(error))) from None
-        if isinstance(samples, Spectra):
-            raise InputError(f"{settings.path} holds a spectrum, which cannot be replayed; use `livekappa analyze`")
+        samples = settings.samples()
         self._samples = samples
         self._readings = _play(samples, settings.speed)
         return Stream(

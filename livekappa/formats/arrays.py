@@ -1,25 +1,11 @@
 """Named arrays, as NumPy, MATLAB and HDF5 files hold them, sorted into columns and facts."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from livekappa.formats.columns import MAX_COLUMNS, MIN_ROWS, Column, Facts, Interleaved, Rows
-
-
-@dataclass
-class _Line:
-    """One row of a (channels, n) array."""
-
-    array: Any
-    index: tuple[int, ...]
-
-    def __len__(self) -> int:
-        return self.array.shape[-1]
-
-    def __getitem__(self, rows: slice) -> Any:
-        return self.array[(*self.index, rows)]
+from livekappa.formats.columns import MAX_COLUMNS, MIN_ROWS, Column, Facts, Lazy, Rows, interleaved
 
 
 def columns_of(array: Any, name: str = "", group: str = "", facts: Facts | None = None) -> list[Column]:
@@ -29,9 +15,9 @@ def columns_of(array: Any, name: str = "", group: str = "", facts: Facts | None 
     if not shape or len(shape) > 2 or max(shape) < MIN_ROWS or (len(shape) == 2 and min(shape) > MAX_COLUMNS):
         return []
     if dtype.names and len(shape) == 1:
-        table = Interleaved(array.__getitem__, shape[0])
         fields = [field for field in dtype.names if _is_real(dtype[field])]
-        parts = [(name if name and field == "Value" else field, table.column(field)) for field in fields]
+        labels = [name if name and field == "Value" else field for field in fields]
+        parts = list(zip(labels, interleaved(array.__getitem__, shape[0], fields), strict=True))
         group = f"{group}/{name}".strip("/")
     elif dtype.kind in "mM" and len(shape) == 1:
         return [Column(name or "time", seconds(array[:]), "s", group)]
@@ -41,8 +27,10 @@ def columns_of(array: Any, name: str = "", group: str = "", facts: Facts | None 
         parts = [(name, array)]
     else:
         count = min(shape)
-        table = Interleaved(array.__getitem__, shape[0])
-        lines = [table.column(np.s_[:, i]) if shape[0] >= shape[1] else _Line(array, (i,)) for i in range(count)]
+        if shape[0] >= shape[1]:
+            lines = interleaved(array.__getitem__, shape[0], [np.s_[:, i] for i in range(count)])
+        else:
+            lines = [Lazy(shape[1], partial(lambda i, rows: array[i, rows], i)) for i in range(count)]
         numbered = [f"{name} {number}" if name and count > 1 else name for number in range(1, count + 1)]
         labels = _listed(facts, count, "columns", "channels", "names", "labels") or numbered
         parts = list(zip(labels, lines, strict=True))

@@ -1,8 +1,9 @@
 """What a reader finds in a file, before any meaning is given to it: labelled columns and the header's facts."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -82,35 +83,24 @@ class Joined:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0)])
 
 
-class Interleaved:
-    """Rows that hold several columns each. The last slice is kept, so that each column need not read it again."""
-
-    def __init__(self, read: Callable[[slice], Any], length: int) -> None:
-        self.length = length
-        self._read = read
-        self._rows: slice | None = None
-        self._values: Any = None
-
-    def rows(self, rows: slice) -> Any:
-        if rows != self._rows:
-            self._values, self._rows = self._read(rows), rows
-        return self._values
-
-    def column(self, key: Any) -> Rows:
-        """The column that `key` picks from a slice of rows: a field's name, or an index such as `np.s_[:, 0]`."""
-        return _InterleavedColumn(self, key)
-
-
 @dataclass
-class _InterleavedColumn:
-    table: Interleaved
-    key: Any
+class Lazy:
+    """Rows that a function reads."""
+
+    length: int
+    read: Callable[[slice], Any]
 
     def __len__(self) -> int:
-        return self.table.length
+        return self.length
 
     def __getitem__(self, rows: slice) -> Any:
-        return self.table.rows(rows)[self.key]
+        return self.read(rows)
+
+
+def interleaved(read: Callable[[slice], Any], length: int, keys: Iterable[Any]) -> list[Rows]:
+    """The columns that `keys` (field names, or indices) pick from rows, which are read once for all of them."""
+    latest = lru_cache(1)(lambda start, stop: read(slice(start, stop)))
+    return [Lazy(length, partial(lambda key, rows: latest(rows.start, rows.stop)[key], key)) for key in keys]
 
 
 def chunks(start: int, stop: int, size: int = CHUNK_VALUES) -> Iterator[tuple[int, int]]:

@@ -59,6 +59,12 @@ class Samples(Contents):
     scales: Sequence[float] = field(repr=False)  # from the file's units to SI
     runs: Runs = field(repr=False)
 
+    def __post_init__(self) -> None:
+        if gaps := len(self.runs.first_rows) - 1:
+            start, stop = self.span()
+            missing = stop - start - (sum(self.runs.stop_rows) - sum(self.runs.first_rows))
+            self.notes.append(f"{missing} sample(s) are missing, in {gaps} gap(s).")
+
     def span(self) -> tuple[int, int]:
         runs = self.runs
         return runs.first_samples[0], runs.first_samples[-1] + runs.stop_rows[-1] - runs.first_rows[-1]

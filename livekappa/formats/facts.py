@@ -196,6 +196,7 @@ _RULES = [
     _Rule("viscosity_pa_s", re.compile(f"{_PLACE}(dynamic)?viscosity"), _Scaled("Pa s", 1.0)),
     _Rule("bead_density_kg_m3", re.compile("beaddensity"), _Scaled("kg/m3", 1.0)),
     _Rule("height_um", re.compile("beadcent(er|re)height"), _Scaled("m", 1e-6)),
+    _Rule("axial", re.compile("axialcalibration"), lambda fact: fact.number == 1 or None),
     _Rule("fluid", re.compile("(measurement)?environment|fluid|medium"), _fluid),
     _Rule("sensitivity_nm_per_v", re.compile("(defl|deflection)?(sensitivity|invols)"), _Scaled("m/V", 1e-9)),
     _Rule("length_um", re.compile(f"{_LEVER}length"), _Scaled("m", 1e-6), "lever"),

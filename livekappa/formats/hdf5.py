@@ -69,15 +69,18 @@ def _bluelake(file: h5py.File) -> Sheet:
     for name, node in file["Force HF"].items():
         facts = _attributes(node)
         start_ns = facts.get("Start time (ns)") or math.inf
-        items = [_attributes(item[name]) for item in file.get("Calibration", {}).values() if name in item]
-        earlier = [item for item in items if item.get("Bead diameter (um)") and _stop_ns(item) <= start_ns]
-        calibration = max(earlier, key=_stop_ns, default={})
+        items = [
+            _attributes(item) | _attributes(item[name]) for item in file.get("Calibration", {}).values() if name in item
+        ]
+        earlier = [item for item in items if item.get("Bead diameter (um)") and _applied_ns(item) <= start_ns]
+        calibration = max(earlier, key=_applied_ns, default={})
         # A calibration's own rate, averages and so on describe another recording.
         facts |= {key: value for key, value in calibration.items() if key.startswith(("Bead", "Temp", "Visc"))}
+        facts["Axial calibration"] = int(name.endswith("z"))
         if node.ndim == 1 and len(node) >= MIN_ROWS and np.dtype(node.dtype).kind == "f":
             sheet.columns.append(Column(name, node, "pN", "Force HF", facts))
     return sheet
 
 
-def _stop_ns(calibration: Facts) -> float:
-    return calibration.get("Stop time (ns)") or 0
+def _applied_ns(calibration: Facts) -> float:
+    return calibration.get("Timestamp (ns)") or calibration.get("Stop time (ns)") or 0

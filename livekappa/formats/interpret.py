@@ -101,7 +101,7 @@ def _samples(selection: Selection, header: list[Fact], given: FileSettings, note
     runs = timing.runs if timing else Runs([0], [length], [0])
     if timing and timing.uneven:
         notes.append("The time stamps jitter; the samples are taken as evenly spaced.")
-    samples = Samples(
+    return Samples(
         channels=tuple(selection.names),
         units=tuple(unit.base for unit in units),
         sample_rate_hz=rate,
@@ -110,16 +110,6 @@ def _samples(selection: Selection, header: list[Fact], given: FileSettings, note
         runs=runs,
         notes=notes,
     )
-    note_gaps(samples)
-    return samples
-
-
-def note_gaps(samples: Samples) -> None:
-    runs = samples.runs
-    if gaps := len(runs.first_rows) - 1:
-        start, stop = samples.span()
-        missing = stop - start - (sum(runs.stop_rows) - sum(runs.first_rows))
-        samples.notes.append(f"{missing} sample(s) are missing, in {gaps} gap(s).")
 
 
 def _spectra(

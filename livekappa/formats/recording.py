@@ -22,7 +22,6 @@ from livekappa.dsp.blocks import Block
 from livekappa.errors import InputError
 from livekappa.formats.columns import Joined, Runs
 from livekappa.formats.contents import Samples
-from livekappa.formats.interpret import note_gaps
 from livekappa.formats.roles import find_names
 from livekappa.formats.settings import FileSettings
 from livekappa.formats.tdms import Tdms
@@ -133,7 +132,7 @@ def read_recording(tdms: Tdms, wanted: Sequence[str], given: FileSettings) -> Sa
     limits = json.loads(properties["limits"])
     rate = given.sample_rate_hz or properties["sample_rate_hz"]
     notes = [f"Read as a recording of {edges[-1]} samples at {rate:.9g} Hz.", *tdms.notes]
-    samples = Samples(
+    return Samples(
         channels=tuple(channels),
         units=tuple(unit.base if unit else units[name] for name in channels),
         settings=json.loads(properties["settings"], object_hook=partial(_without_code, notes=notes)),
@@ -145,14 +144,12 @@ def read_recording(tdms: Tdms, wanted: Sequence[str], given: FileSettings) -> Sa
         scales=[scale] * len(channels),
         runs=Runs(edges[:-1], edges[1:], [group.properties["first_sample"] for group in groups]),
     )
-    note_gaps(samples)
-    return samples
 
 
 def _without_code(table: dict[str, Any], notes: list[str]) -> dict[str, Any]:
     """A table of stored settings, without those that name a file: opening a recording must not run or write any."""
     if line_shape := table.get("line_shape"):
-        notes.append(f"The run's line_shape, {line_shape!r}, is not loaded; to use it, give it with --line-shape.")
+        notes.append(f"The run's line_shape, {line_shape!r}, is used only if you give it again with --line-shape.")
     return {key: value for key, value in table.items() if isinstance(value, dict) or not _NAMES_A_FILE.fullmatch(key)}
 
 

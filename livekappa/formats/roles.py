@@ -46,6 +46,8 @@ class Field:
         self.name, self._labelled_unit = split_label(self.column.label)
         self.rates = facts.sample_rates(self.facts)
         self.length = len(self.column.values)
+        if re.search(r"(^|_)[sS]$", self.column.label) and not axis_named(self.name) and not self.is_monotonic:
+            self.name, self._labelled_unit = self.column.label, None  # a sum or a polarisation, not seconds
 
     @cached_property
     def unit(self) -> Unit | None:

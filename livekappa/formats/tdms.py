@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
+from nptdms.base_segment import RawChannelDataChunk
 from nptdms.common import toc_properties
 from nptdms.log import log_manager
 
@@ -29,6 +30,7 @@ class _Extent:
     position: int
     count: int
     dtype: np.dtype[Any]
+    channel: TdmsChannel
 
     def __len__(self) -> int:
         return self.count
@@ -36,7 +38,8 @@ class _Extent:
     def __getitem__(self, rows: slice) -> Any:
         self.stream.seek(self.position + rows.start * self.dtype.itemsize)
         count = rows.stop - rows.start
-        return np.frombuffer(self.stream.read(count * self.dtype.itemsize), self.dtype, count)
+        raw = np.frombuffer(self.stream.read(count * self.dtype.itemsize), self.dtype, count)
+        return self.channel._scale_data(RawChannelDataChunk.channel_data(raw))
 
 
 class _WithoutTrailingZeros(io.BufferedReader):
@@ -81,6 +84,7 @@ class Tdms:
         )
         self.notes = [] if is_whole else [TRUNCATED]
         self._extents: dict[str, list[_Extent]] = defaultdict(list)
+        channels = {channel.path: channel for group in self.file.groups() for channel in group.channels()}
         for segment in segments:
             if segment.toc_mask & _NOT_PLAIN or segment.num_chunks != 1:
                 continue
@@ -89,15 +93,14 @@ class Tdms:
                 continue
             for entry in (entry for entry in segment.ordered_objects if entry.has_data):
                 count = entry.number_values if cut is None else cut.get(entry.path, 0)
-                self._extents[entry.path].append(_Extent(stream, position, count, entry.data_type.nptype))
+                extent = _Extent(stream, position, count, entry.data_type.nptype, channels[entry.path])
+                self._extents[entry.path].append(extent)
                 position += entry.data_size
 
     def values(self, channel: TdmsChannel) -> Rows:
         extents = self._extents[channel.path]
         joined = Joined(extents, [extent.count for extent in extents])
-        owners = (channel, self.file[channel.group_name], self.file)
-        is_scaled = any(key.startswith("NI_Scale") for owner in owners for key in owner.properties)
-        return joined if len(joined) == len(channel) and not is_scaled else channel
+        return joined if len(joined) == len(channel) else channel
 
     def sheet(self) -> Sheet:
         sheet = Sheet([], dict(self.file.properties), self.notes)

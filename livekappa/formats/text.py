@@ -119,7 +119,7 @@ def _beside(row: list[str], layout: Layout) -> list[str]:
 
 def _data_rows(frame: pl.DataFrame, layout: Layout, is_cut: bool, notes: list[str]) -> dict[int, Array]:
     """Each column's numbers, without the rows that are only decoration. Whatever may be a lost sample stays, as NaN."""
-    columns = {int(series.name): series.to_numpy() for series in frame}
+    columns = {int(series.name): np.concatenate([part.to_numpy() for part in series.get_chunks()]) for series in frame}
     has_number = np.logical_or.reduce([np.isfinite(columns[index]) for index in layout.numeric])
     keep = np.zeros(len(frame), bool)
     stop = len(frame) - int(has_number[::-1].argmax())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Interleaved, Sheet
+from livekappa.formats.columns import MIN_ROWS, TRUNCATED, Column, Sheet, interleaved
 
 _PCM_BITS = {"PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 
@@ -18,8 +18,8 @@ def load(path: Path, handles: ExitStack) -> Sheet:
     sound = handles.enter_context(soundfile.SoundFile(path))
     sheet = Sheet([], {"sample rate": sound.samplerate})
     if sound.frames >= MIN_ROWS:
-        frames = Interleaved(partial(_read, sound), sound.frames)
-        sheet.columns = [Column("", frames.column(np.s_[:, channel])) for channel in range(sound.channels)]
+        keys = [np.s_[:, channel] for channel in range(sound.channels)]
+        sheet.columns = [Column("", values) for values in interleaved(partial(_read, sound), sound.frames, keys)]
     if bits := _PCM_BITS.get(sound.subtype):
         sheet.limits = (-1.0, 1.0 - 2.0 ** (1 - bits))
         sheet.notes.append("Full scale is taken as 1 V, so values per volt are per full scale.")

@@ -80,6 +80,10 @@ def test_columns_are_chosen_by_name_or_number(tmp_path):
         read_text(tmp_path, text, "QPD z")
 
 
+def test_a_signal_named_s_is_not_in_seconds(tmp_path):
+    assert_is_the_recording(read_text(tmp_path, table(TIME, X, Y, header="t_s,x_s,S")), [X, Y], ["x_s", "s"])
+
+
 def test_names_are_given_to_nameless_columns(tmp_path):
     np.save(tmp_path / "a.npy", [TIME, X, Y])
     assert_is_the_recording(read(tmp_path / "a.npy", ["a", "b"]), channels=["a", "b"])

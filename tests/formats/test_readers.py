@@ -63,7 +63,7 @@ def save_tdms(path, x, y, size=None, properties=None):
 def save_scaled_tdms(path, x, y):
     scale = {"Scale_Type": "Linear", "Linear_Slope": 1e-6, "Linear_Y_Intercept": 0.0}
     properties = {"NI_Number_Of_Scales": 1} | {f"NI_Scale[0]_{key}": value for key, value in scale.items()}
-    save_tdms(path, *(np.round([x * 1e6, y * 1e6]).astype(np.int32)), 100, properties)
+    save_tdms(path, *(np.round([x * 1e6, y * 1e6]).astype(np.int32)), len(x) * 6 // 7, properties)
 
 
 def save_xlsx(path, x, y):
@@ -86,6 +86,7 @@ STREAMING = {
     "mat 7.3": save_mat73,
     "tdms": save_tdms,
     "tdms in segments": lambda path, x, y: save_tdms(path, x, y, len(x) // 11),
+    "scaled tdms": save_scaled_tdms,
     "wav": lambda path, x, y: scipy.io.wavfile.write(path, int(RATE), np.column_stack([x, y])),
 }
 SAVERS = STREAMING | {
@@ -95,7 +96,6 @@ SAVERS = STREAMING | {
     "mat cells": lambda path, x, y: scipy.io.savemat(
         path, {"data": np.array([x, np.append(y, 0)], object), "fs": RATE}, appendmat=False
     ),
-    "scaled tdms": save_scaled_tdms,
     "xlsx": save_xlsx,
 }
 
@@ -111,7 +111,7 @@ def test_every_format_gives_the_same_recording_whatever_its_name(tmp_path, kind)
         np.testing.assert_allclose(block, XY[:, 123:456], atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", ["npy in columns", "npz", "hdf5", "tdms", "wav"])
+@pytest.mark.parametrize("kind", ["npy in columns", "npz", "hdf5", "tdms", "scaled tdms", "wav"])
 def test_binary_files_stream(tmp_path, kind):
     signal = np.tile(X, 7000)  # 39 MB a channel
     STREAMING[kind](tmp_path / "data.bin", signal, signal)
@@ -155,7 +155,7 @@ def test_a_workbook_gives_its_other_sheets_settings(tmp_path):
 
 def test_bluelake(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        for name, values in (("Force 1x", X), ("Force 1y", np.append(Y, 0.5))):
+        for name, values in (("Force 1x", X), ("Force 1z", np.append(Y, 0.5))):
             file[f"Force HF/{name}"] = values
             file[f"Force HF/{name}"].attrs.update({"Sample rate (Hz)": 78125, "Start time (ns)": 2000})
         file["Info wave/Info wave"] = np.zeros(10 * COUNT)
@@ -163,11 +163,16 @@ def test_bluelake(tmp_path):
             file.create_group(f"Calibration/{number}/Force 1x").attrs.update(
                 {"Stop time (ns)": stop_ns, "Bead diameter (um)": diameter, "Sample rate (Hz)": 1e5}
             )
+        file.create_group("Calibration/3/Force 1x").attrs.update({"Stop time (ns)": 1900, "Bead diameter (um)": 3.0})
+        file["Calibration/3"].attrs["Timestamp (ns)"] = 2100  # measured before the data, but applied later
     samples = read(tmp_path / "a.h5")
-    assert_is_the_recording(samples, XY * 1e-12, ["force 1x", "force 1y"], atol=1e-24)
+    assert_is_the_recording(samples, XY * 1e-12, ["force 1x", "force 1z"], atol=1e-24)
     assert samples.units == ("N", "N")
-    assert samples.settings == {"probe": {"kind": "trap"}, "channels": {"Force 1x": {"bead_diameter_um": 4.4}}}
-    assert read(tmp_path / "a.h5", "Force HF/Force 1y").channels == ("Force 1y",)
+    assert samples.settings == {
+        "probe": {"kind": "trap"},
+        "channels": {"Force 1x": {"bead_diameter_um": 4.4}, "Force 1z": {"axial": True}},
+    }
+    assert read(tmp_path / "a.h5", "Force HF/Force 1z").channels == ("Force 1z",)
 
 
 def test_groups_sampled_differently_are_not_mixed(tmp_path):
