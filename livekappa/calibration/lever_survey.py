@@ -19,6 +19,7 @@ POINTS_PER_LINEWIDTH = 10  # five would do for the fit; more lets a drive stand 
 HIGHEST_QUALITY = 2e5  # a line that is narrower still is taken for a tone
 LOWEST_SHARP_RESONANCE_HZ = 1000.0
 HIGHEST_IMMERSED_QUALITY = 12.0  # above this the shape in a fluid is the second-order one
+HIGHEST_FILTER_QUALITY = 0.95  # of white noise through a Butterworth or Bessel filter
 DRIVEN_POWER_FRACTION = 0.25
 DRIVEN_GAIN = 30.0  # the deviance that the few highest points must be to blame for
 
@@ -47,6 +48,8 @@ def survey_lever(survey: Survey, lever: Cantilever) -> Plan:
         plan.reasons.append(reasons.driven(drive_hz))
     elif fitted.quality > HIGHEST_QUALITY and width_hz < survey.step_hz / 2:
         plan.reasons.append(reasons.only_a_line(centre_hz))
+    elif fitted.quality < HIGHEST_FILTER_QUALITY and centre_hz > survey.frequency_hz[-1] / 3:
+        plan.reasons.append(reasons.like_a_filter(centre_hz))
     lower_hz = [hz for other in modes if (hz := other.resonance.frequency_hz) < centre_hz / 1.5]
     if lower_hz and lever.mode == 1 and not survey.settings.band_hz:
         plan.notes.append(f"A weaker resonance at {max(lower_hz):.6g} Hz was passed over; set band_hz to fit it.")

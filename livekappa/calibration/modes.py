@@ -158,4 +158,6 @@ def _outranks(mode: Mode, clearest: Mode, step_hz: float) -> bool:
         return mode.area > clearest.area and mode.contrast > 10
     # The modes of one body share its heat, so their areas are alike, and their dampings differ but modestly.
     akin = mode.area > clearest.area / 10 and mode.quality > clearest.quality / 10
-    return 1 < ratio < 20 and (akin or (mode.area > clearest.area and mode.contrast > 10))
+    if ratio < 2.5:  # no two bending modes lie so close; those of a levitated particle do, and are damped alike
+        return ratio > 1 and akin and 1 / 3 < mode.resonance.linewidth_hz / clearest.resonance.linewidth_hz < 3
+    return ratio < 20 and (akin or (mode.area > clearest.area and mode.contrast > 10))

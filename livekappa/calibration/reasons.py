@@ -39,7 +39,8 @@ FLAT_SIGNAL = Reason(
 )
 NO_BEAD = Reason(
     "no_bead",
-    "The spectrum is only noise floor and drift, with no corner. Trap a bead, and check the detector's alignment.",
+    "The spectrum is only noise floor and drift, with no corner. Trap a bead, and check the detector's alignment; "
+    "if one is trapped, its corner may lie above the band, so sample faster.",
 )
 NO_RESONANCE = Reason(
     "no_resonance",
@@ -103,6 +104,14 @@ def only_a_line(line_hz: float) -> Reason:
         "driven",
         f"The signal is one sharp line at {line_hz:.6g} Hz, with no thermal skirts. Switch off the lever's drive; if "
         "it is off, record for longer to resolve the line.",
+    )
+
+
+def like_a_filter(resonance_hz: float) -> Reason:
+    return Reason(
+        "like_a_filter",
+        f"The spectrum has no peak, and falls off at {resonance_hz:.4g} Hz as noise through an anti-alias filter does. "
+        "Check that the laser is on the lever, and sample faster.",
     )
 
 
@@ -214,6 +223,14 @@ def drags_disagree(ratio: float) -> Reason:
         "drags_disagree",
         f"The measured drag is {ratio:.3g} times that of the passive calibration. Check um_per_v in [stage], then the "
         "bead's diameter, its height above the wall and the viscosity.",
+    )
+
+
+def near_wall(ratio: float) -> Reason:
+    return Reason(
+        "near_wall",
+        f"The measured drag is {ratio:.3g} times that of the entered bead, and the spectrum is not that of a larger "
+        "one. Give height_um, or move the bead at least twenty diameters from the wall.",
     )
 
 

@@ -12,6 +12,7 @@ from livekappa.dsp.spectrum import Resonance, Spectrum
 from livekappa.dsp.thinning import Kept
 
 AVERAGING_SETTINGS = ("averaging", "averaging_s", "segment_length")
+MOST_END_SEGMENTS, MOST_END_FRACTION = 12, 0.02
 
 
 class Advice(NamedTuple):
@@ -122,8 +123,15 @@ class Tracker:
             if not self._earlier:
                 return
             start, self._end = max([*self._earlier, latest], key=lambda ends: ends[1] - ends[0])
+            left_out = start - self._earlier[0][0] + self._position - self._end
+            segments = math.ceil(2 * left_out / self._stretch.length)
+            # A few odd segments at either end, as from a filter that settles, are a glitch.
+            is_glitch = segments <= MOST_END_SEGMENTS and left_out < MOST_END_FRACTION * (self._end - start)
+            if is_glitch:
+                del self._changes[-len(self._earlier) :]
             self._earlier, self._position = [], self._end
             self._restart(start)
+            self._false_starts = segments * is_glitch
             self._follow(self._history.blocks(start, self._end))
 
     def _follow(self, blocks: Iterable[Block]) -> list[Change]:

@@ -119,15 +119,18 @@ def _band_levels(power: Array, bits: Indices, bands: Indices, levels: Array) -> 
             for k in range(sampled):
                 top_bits += patterns[k] >> 44
             unit = math.exp(math.log(2) * min(1023 - top_bits / (256 * sampled), 1000.0))
-            total, squares = 0.0, 0.0
+            total, squares, capped = 0.0, 0.0, 0.0
             for k in range(count):
                 value = values[k] * unit
+                capped += 0.0 if value < SPUR_CAP else SPUR_CAP
                 value = value if value < SPUR_CAP else SPUR_CAP
                 total += value
                 squares += value * value
             levels[row, 0, band] = total / unit
             # Exponential noise has a mean square of twice its variance. The last factor allows for few bins.
             spread = max((squares + 1e-9) / (2 * total * total + 1e-9), 1 / count)
+            # What is capped moves with the cap, a geometric mean, in which each bin has a variance of π²/6.
+            spread += (capped / (total + 1e-9)) ** 2 * 1.64 / sampled
             levels[row, 1, band] = _ONE_SEGMENT * spread * (1 + 1 / count)
 
 

@@ -143,11 +143,44 @@ def test_nan_is_a_gap():
     assert within_errors(result, "stiffness", STIFFNESS)
 
 
-def test_two_beads_fit_poorly():
-    slow = signal.lfilter([1], [1, -0.5], bead(1))
+def test_a_spectrum_of_another_shape_fits_poorly():
     hump = signal.lfilter(*signal.iirpeak(900, 1.5, fs=RATE), bead(2))
-    result = calibrate(slow + 4 * hump, RATE, BEAD)
-    assert result.verdict != "good"
+    assert "poor_fit" in codes(calibrate(bead(1) + 4 * hump, RATE, BEAD))
+
+
+def filtered(psd, hz, design):
+    """The spectrum as an analogue filter passes it, averaged 300 times."""
+    noise = np.random.default_rng(0).gamma(300, 1 / 300, len(hz))
+    return psd * np.abs(signal.freqs(*design, hz)[1]) ** 2 * noise
+
+
+FILTERS = {
+    "Butterworth": signal.butter(2, 10e3, analog=True),
+    "Bessel": signal.bessel(4, 15e3, analog=True, norm="mag"),
+    "steep": signal.butter(8, 15e3, analog=True),
+    "AC coupling": signal.butter(1, 40, "high", analog=True),
+}
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_an_unknown_filter_does_not_bias_a_trap(name):
+    hz = np.arange(1, 2500) * 10.0
+    result = calibrate_spectrum(hz, filtered(1 / (hz**2 + 1500**2), hz, FILTERS[name]), BEAD)
+    assert result.verdict == "good"
+    assert within_errors(result, "corner_frequency", 1500, errors=3)
+
+
+@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("probe", [BEAD, LEVER], ids=["trap", "lever"])
+def test_filtered_noise_is_no_probe(name, probe):
+    hz = np.arange(1, 2500) * 10.0
+    assert calibrate_spectrum(hz, filtered(1e-9, hz, FILTERS[name]), probe).verdict != "good"
+
+
+def test_a_steep_filter_is_not_taken_for_a_change():
+    steep = signal.butter(8, 0.6, output="sos")
+    results = [calibrate(signal.sosfilt(steep, bead(seed)), 2000, Trap(), aliasing=True) for seed in range(6)]
+    assert not any("changed" in codes(result) for result in results)
 
 
 @settings(max_examples=30)
