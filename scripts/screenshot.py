@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from livekappa import Control
+from livekappa.calibration.report import save_report
 from livekappa.clients.subscriber import Subscriber
 from livekappa.clients.window import app
 from livekappa.daemon.endpoints import ANY_FREE_PORT
@@ -40,7 +41,7 @@ def main() -> None:
         app.pause(RUN_S)
         app.take_screenshot(window, (1366, 768), IMAGES / "window.png")
         window.close()
-    window.feed.results["x"].plot().savefig(IMAGES / "report.png", dpi=100)
+    save_report([window.feed.results["x"]], IMAGES / "report.png")
     for name in ("window.png", "report.png"):  # a third of the size, for the repository
         with Image.open(IMAGES / name) as picture:
             small = picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)

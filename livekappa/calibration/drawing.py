@@ -161,7 +161,7 @@ def minor_ticks(low: float, high: float) -> Array:
     """The unlabelled marks of a logarithmic axis, if it spans enough to need them and not so much that they merge."""
     if not 5 * low <= high <= 1e8 * low:
         return np.empty(0)
-    ticks = np.outer(10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high)), np.arange(1, 10)).ravel()
+    ticks = np.outer(10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high)), np.arange(1.0, 10)).ravel()
     return ticks[(low <= ticks) & (ticks <= high)]
 
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from livekappa.calibration.display import main_frequency, printable, shown, time_to_target, verdict_text
+from livekappa.calibration.display import label, main_frequency, printable, shown, time_to_target, verdict_text
 from livekappa.calibration.result import Result
 from livekappa.daemon.messages import STATUS_INTERVAL_S, Event, Status, Update
 
@@ -95,13 +95,17 @@ class Screen:
         return (result for result in self.results.values() if main_frequency(result))
 
     def _remarks(self) -> list[str]:
-        """Each reason once, with the channels that it concerns; and why a good result has no stiffness."""
+        """Each reason once, with its channels; why a good result has no stiffness; and cross-checks."""
         channels: dict[str, list[str]] = {}
         for result in self.results.values():
             notes = [] if "stiffness" in result.values or result.verdict != "good" else result.notes
             for message in [reason.message for reason in result.reasons] + notes:
                 channels.setdefault(message, []).append(result.channel)
-        return [f"{', '.join(names)}: {message}" for message, names in channels.items()]
+        remarks = [f"{', '.join(names)}: {message}" for message, names in channels.items()]
+        for result in self.results.values():
+            if others := [f"{label(name)} {shown(result, name)}" for name in result.values if "_stiffness" in name]:
+                remarks.append(f"{result.channel}: {', '.join(others)}")
+        return remarks
 
 
 def show(title: str, updates: Iterable[Update], *, log_results: bool = True) -> None:

@@ -42,6 +42,11 @@ def test_a_wide_terminal_shows_more_and_a_narrow_one_cuts_no_number():
     assert "…" not in drawn(update("a_very_long_name_" * 4), width=40)
 
 
+def test_a_stiffness_by_another_method_is_shown_for_comparison():
+    values = VALUES | {"passive_stiffness": Value(4.8e-5, 1e-6, (0, 0), 0, "N/m")}
+    assert "x: passive stiffness 0.0480 ± 0.0010 pN/nm" in drawn(update(values=values))
+
+
 def test_a_stale_result_says_so():
     assert "  stale" in drawn(update(verdict="doubtful", reasons=[Reason("stale", "No samples.")]))
 

@@ -69,7 +69,7 @@ def _draw_one(sheet: Sheet, result: Result, top: float) -> float:
     """Returns where the page ends. It is A4, unless it has more to say than fits."""
     body = write_heading(sheet, result, top + MARGIN)
     left = MARGIN + _PLOTS_WIDTH + _GUTTER
-    column_end = write_column(sheet, result, left, body)
-    end = draw_plots(sheet, result, body, _PLOTS_WIDTH, max(column_end, top + PAGE_HEIGHT - _FOOTER_HEIGHT), column_end)
+    end = max(write_column(sheet, result, left, body), top + PAGE_HEIGHT - _FOOTER_HEIGHT)
+    end = draw_plots(sheet, result, body, _PLOTS_WIDTH, end)
     write_footer(sheet, result, end + 0.1)
     return end + _FOOTER_HEIGHT

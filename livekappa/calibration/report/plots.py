@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator
 
 from livekappa.calibration import drawing
 from livekappa.calibration.drawing import Allan, Histogram, Range, SpectrumCurves
-from livekappa.calibration.report.sheet import BLUE, FAINT, MARGIN, MUTED, ORANGE, PAGE_WIDTH, PURPLE, Sheet
+from livekappa.calibration.report.sheet import BLUE, FAINT, MARGIN, MUTED, ORANGE, PURPLE, Sheet
 from livekappa.calibration.result import Result
 from livekappa.fit.residual_plots import draw_autocorrelogram, draw_histogram
 from livekappa.physics.arrays import Array
@@ -27,15 +27,12 @@ _FEWEST_RESIDUALS = 8
 SmallPlot = Callable[[Axes], None]
 
 
-def draw_plots(sheet: Sheet, result: Result, top: float, width: float, bottom: float, column_end: float) -> float:
+def draw_plots(sheet: Sheet, result: Result, top: float, width: float, bottom: float) -> float:
     """Fills the page's left side down to `bottom`, or further if it must. Returns where it ends."""
     spectrum = drawing.spectrum_curves(result)
     zoom_hz = drawing.zoom_hz(result, spectrum) if spectrum else None
-    small = _small_plots(result, spectrum, zoom_hz)
+    rows = _in_rows(_small_plots(result, spectrum, zoom_hz))
     row_height = _ABOVE + _SMALL_HEIGHT + _BELOW
-    rows, row_width = _in_rows(small), width
-    if len(rows) > 1 and column_end < bottom - row_height:  # one row can pass under the text
-        rows, row_width = [small], PAGE_WIDTH - 2 * MARGIN
     small_height = row_height * len(rows)
     x, y = MARGIN + _LEFT, top + _ABOVE
     if spectrum is None:
@@ -56,7 +53,7 @@ def draw_plots(sheet: Sheet, result: Result, top: float, width: float, bottom: f
             _draw_residuals(panel, result, spectrum, range_hz)
         y += height + below
     for row in rows:
-        cell = (row_width - _LEFT + _BETWEEN) / max(len(row), 2)
+        cell = (width - _LEFT + _BETWEEN) / max(len(row), 2)
         for column, draw in enumerate(row):
             draw(sheet.panel(x + column * cell, y + _ABOVE, cell - _BETWEEN, _SMALL_HEIGHT))
         y += row_height

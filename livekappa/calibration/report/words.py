@@ -100,7 +100,7 @@ class _Column:
                 if share := shares[name].get(origin):
                     length = 0.65 * share / largest
                     self._sheet.box(x, self.y + 0.025, max(length, 0.01), 0.095, INK if origin == "total" else BLUE)
-                    self._sheet.write(x + length + 0.05, self.y, typeset(f"{100 * share:#.3g}%"), 1.0)
+                    self._sheet.write(x + length + 0.05, self.y, f"{share:.2%}" if share >= 1e-4 else "< 0.01%", 1.0)
             self.y = self._sheet.write(self._x, self.y, display.label(origin), 1.2, color=MUTED)
         if origins == ["fit", "total"]:
             self._paragraph("No uncertainty was stated for the inputs, so none is included.")

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication, QGraphicsItem
 from livekappa.calibration import drawing
 from livekappa.calibration.display import escaped
 from livekappa.calibration.drawing import Range
-from livekappa.clients.window.theme import Theme
+from livekappa.clients.window.theme import Theme, faded
 from livekappa.physics.arrays import Array
 
 TickText = Callable[[float], str]
@@ -87,7 +87,9 @@ class Marks(pg.GraphicsObject):
     def __init__(self, kind: Literal["dots", "line", "area"], colour: QColor | str, width: float = 0) -> None:
         super().__init__()
         self.shapes: list[QPolygonF] = []
-        self._kind, self._colour, self._width = kind, QColor(colour), width
+        self._kind, self._colour = kind, QColor(colour)
+        ink = faded(self._colour.name(), 0.45) if kind == "area" else self._colour  # an outline shows however narrow
+        self._pen = QPen(ink, width) if width else QPen(Qt.PenStyle.NoPen)
 
     def set(self, x: Array, y: Array) -> None:
         is_known = np.isfinite(y)
@@ -114,7 +116,7 @@ class Marks(pg.GraphicsObject):
         to_pixels = painter.worldTransform()
         painter.setWorldMatrixEnabled(False)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, self._kind == "line")
-        painter.setPen(QPen(self._colour, self._width) if self._width else QPen(Qt.PenStyle.NoPen))
+        painter.setPen(self._pen)
         painter.setBrush(self._colour)
         draw: Any = {"dots": painter.drawPoints, "line": painter.drawPolyline, "area": painter.drawPolygon}[self._kind]
         for shape in self.shapes:

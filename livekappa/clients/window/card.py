@@ -70,6 +70,7 @@ class Card(QWidget):
             line.set_scale(scale * size)
         for line in (self.sensitivities, self.progress):
             line.set_scale(size**0.7)
+        self.remarks.set_scale(0.92 * size**0.5)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.chosen.emit(self.channel)

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QPointF, QRect, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPaintEvent, QPalette
-from PySide6.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QWidget
+from PySide6.QtWidgets import QCheckBox, QFrame, QLabel, QScrollArea, QSizePolicy, QWidget
 
 from livekappa.calibration.display import printable
 
@@ -79,8 +79,11 @@ class Paragraphs(QScrollArea):
         self.label = plain_label()
         self.label.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.label.setFont(_scaled(self.font(), scale))
+        self.set_scale(scale)
         scroll(self.label, self)
+
+    def set_scale(self, scale: float) -> None:
+        self.label.setFont(_scaled(self.font(), scale))
 
     def wanted_height(self, least_lines: int, most_lines: int) -> int:
         line = self.label.fontMetrics().height()
@@ -146,6 +149,13 @@ def plain_label(text: str = "") -> QLabel:
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
     return label
+
+
+def check_box(text: str = "") -> QCheckBox:
+    """Qt's own empty box cannot be seen on a dark ground."""
+    box = QCheckBox(text)
+    box.setStyleSheet("::indicator:unchecked { border: 1px solid gray; border-radius: 2px; }")
+    return box
 
 
 def as_card(widget: QWidget) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QDialogButtonBox, Q
 
 from livekappa.calibration.display import printable
 from livekappa.calibration.result import Result
-from livekappa.clients.window.labels import plain_label
+from livekappa.clients.window.labels import check_box, plain_label
 from livekappa.daemon.schema import Setting, described
 from livekappa.errors import InputError
 
@@ -63,7 +63,7 @@ class ProbeDialog(QDialog):
 
 def _field(setting: Setting, value: Any) -> QWidget:
     if isinstance(setting.kind, inspect.BoolType):
-        box = QCheckBox()
+        box = check_box()
         box.setChecked(bool(value))
         return box
     if isinstance(setting.kind, inspect.LiteralType):

@@ -3,7 +3,6 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QResizeEvent
 from PySide6.QtWidgets import (
-    QCheckBox,
     QFrame,
     QHeaderView,
     QScrollArea,
@@ -20,7 +19,7 @@ from livekappa.calibration.result import Result
 from livekappa.clients.terminal import event_line
 from livekappa.clients.window.canvas import Canvas
 from livekappa.clients.window.feed import Feed
-from livekappa.clients.window.labels import Line, Paragraphs, Table, as_card, scroll
+from livekappa.clients.window.labels import Line, Paragraphs, Table, as_card, check_box, scroll
 from livekappa.clients.window.positions import AllanPlot, CloudPlot, HistogramPlot, cloud_channels
 from livekappa.clients.window.theme import Theme
 
@@ -33,7 +32,7 @@ class Sidebar(QWidget):
         self._theme = theme
         self.cloud, self.histogram = CloudPlot(theme), HistogramPlot(theme)
         self._cloud_view, self._histogram_view = Canvas(theme, (self.cloud, 1)), Canvas(theme, (self.histogram, 1))
-        self.allan, self.wants_allan = AllanPlot(theme), QCheckBox("Allan deviation")
+        self.allan, self.wants_allan = AllanPlot(theme), check_box("Allan deviation")
         self._allan_view = Canvas(theme, (self.allan, 1))
         self.cloud_caption = Line(theme.ink, 0.88, shrinks=True)
         self.channels = QTreeWidget(columnCount=3)
