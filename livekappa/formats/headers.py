@@ -116,7 +116,7 @@ def find_labels(lines: Sequence[str], layout: Layout, is_indexed: bool) -> tuple
         is_below_axis = names and are_units[0] and axis_named(names[-1][1][layout.numeric[0]])
         if (key and key[1].lower().startswith("unit")) or (names and all(are_units)) or is_below_axis:
             units = cells
-        else:
+        elif key or any(known) or is_comment(line) or layout.separator in text or len(own) == 1:  # or else a title
             names.append(((bool(key) or any(known), not is_comment(line), number), cells))
     return max(names)[1] if names else [], units
 

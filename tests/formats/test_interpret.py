@@ -21,6 +21,7 @@ def spectrum(folder, header, *columns, **settings):
         ("f (Hz),PSD (m^2/Hz)", (FREQUENCY, PSD), {}),
         ("FREQUENCY (KHZ),X (NM^2/HZ)", (FREQUENCY / 1e3, PSD * 1e18), {}),
         ("Hz,pm/√Hz", (FREQUENCY, np.sqrt(PSD) * 1e12), {}),
+        ("Lorentz fit\nHz,m²/Hz", (FREQUENCY, PSD), {}),
         ("freq,asd_nm", (FREQUENCY, np.sqrt(PSD) * 1e9), {}),
         ("freq,x (dB re 1 m^2/Hz)", (FREQUENCY, 10 * np.log10(PSD)), {}),
         ("psd (m^2/Hz),frequency", (PSD[::-1], FREQUENCY[::-1]), {}),
