@@ -48,6 +48,7 @@ class LineShape:
                 raise InputError(f"line_shape: {name} is a vector; add each linear parameter under a name of its own")
             if name not in self._own and parameter.par0 is None and not (parameter.linear or parameter.frozen):
                 raise InputError(f"line_shape: {name} needs a start value, as a default in the function")
+        self._has_worked = False
         self._followed: Plan | None = None
         self._previous: dict[str, float] | None = None
 
@@ -63,12 +64,19 @@ class LineShape:
             return
         assert spectrum.covariance is not None
         data = self._layout.data(show_spectrum(result, spectrum, self._plan.bins), spectrum.covariance)
-        found, model_error = self._fit(data, start), 0.0
-        dof = max(1, self._layout.used_count - int(found.layout.is_free.sum()))
-        if data.p_value(float((data.residuals(found.model) ** 2).sum()), dof) < POOR_P_VALUE:
-            model_error = data.model_error(found.model, dof)
-            found = self._fit(data.with_model_error(model_error), found.layout.unpack(found.param))
-        self._previous = found.layout.unpack(found.param) if found.success else None
+        try:
+            found, model_error = self._fit(data, start), 0.0
+            dof = max(1, self._layout.used_count - int(found.layout.is_free.sum()))
+            if data.p_value(float((data.residuals(found.model) ** 2).sum()), dof) < POOR_P_VALUE:
+                model_error = data.model_error(found.model, dof)
+                found = self._fit(data.with_model_error(model_error), found.layout.unpack(found.param))
+        except InputError as error:
+            if not self._has_worked:
+                raise
+            # One odd spectrum must not end a daemon's run.
+            result.reasons, result.values, self._previous = [reasons.shape_failed(str(error))], {}, None
+            return
+        self._has_worked, self._previous = True, found.layout.unpack(found.param) if found.success else None
         show_fit(result, replace(self._plan, model_error=model_error), data, found.model, dof)
         result.model, result.notes, result.values = self._name, [], {}
         result.reasons = [reasons.poor_fit(model_error)] if model_error > POOR_MODEL_ERROR else []
@@ -90,7 +98,7 @@ class LineShape:
                 survey.masked[survey.points(low_hz, high_hz)] = True
         self._layout: Layout = survey.lay_out(band, plan.resonance)[0]
         self._plan: Plan = Plan(self._layout.bins, masked_hz=survey.masked_hz(self._layout.bins))
-        hz, weights, *_ = self._layout.nodes(LORENTZIAN, bool(self._settings.aliasing))
+        hz, weights, *_ = self._layout.nodes(LORENTZIAN, bool(self._settings.aliasing), self._layout.exposure_s)
         self._nodes_hz, self._binned = hz.ravel(), self._model.as_fitted()
         self._binned.parts = [
             replace(part, function=partial(_in_bins, part.function, weights)) for part in self._model.parts

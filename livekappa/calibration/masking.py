@@ -13,6 +13,7 @@ from livekappa.physics.arrays import Array
 HARMLESS_MODEL_ERROR = 0.01
 MAINS_HZ = np.outer([50.0, 60.0], np.arange(1, 6)).ravel()
 WIDEST_TONE_POINTS = 8
+MANY_LINES = 10
 HUMP_SD = 4.2
 MOST_HUMP_FRACTION = 0.2
 
@@ -23,6 +24,11 @@ def lines(frequency_hz: Array, ratio: Array, variance: float, resonance: Resonan
     mains_hz = MAINS_HZ[(frequency_hz[0] - half_step_hz < MAINS_HZ) & (frequency_hz[-1] > MAINS_HZ)]
     suspects = frequency_hz.searchsorted(mains_hz - half_step_hz)
     found = spurs.find_lines(ratio, max(variance, HARMLESS_MODEL_ERROR**2), suspects)
+    if len(found) > MANY_LINES:
+        # Lines only raise points. If as many fall short, it is all scatter, and masking its tops would bias the fit.
+        low, middle = np.quantile(ratio, [0.16, 0.5]).tolist()
+        if (scatter := math.log(middle / low) ** 2) > 2 * max(variance, HARMLESS_MODEL_ERROR**2):
+            found = spurs.find_lines(ratio, min(scatter, 1.0), suspects)
     on_top = _on_top(frequency_hz[found[:, 0]], frequency_hz[found[:, 1] - 1], resonance)
     return spurs.mask_lines(ratio, found[~on_top | (found[:, 1] - found[:, 0] <= WIDEST_TONE_POINTS)])
 

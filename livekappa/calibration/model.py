@@ -31,7 +31,7 @@ from livekappa.fit.uncertainty import covariance_from_information
 from livekappa.physics.arrays import Array, Values
 from livekappa.physics.detectors import diode_gain
 
-TERMS = ("diode", "aliasing", "floor", "drift", "rolloff", "ac_coupling")
+TERMS = ("diode", "aliasing", "blur", "floor", "drift", "rolloff", "ac_coupling")
 SIMPLE_TERMS = {"floor": FLOOR, "rolloff": ROLLOFF, "ac_coupling": COUPLING}
 
 # Weak priors, as mean and standard deviation, keep these terms physical where the data say little. Silicon diodes in
@@ -96,7 +96,7 @@ class Solution(NamedTuple):
     def gain(self, frequency_hz: Values) -> Values:
         """The share of the probe's power that passes the diode and the filters."""
         cutoff_hz, alpha = math.exp(self.parameters[DIODE_FREQUENCY]), math.sqrt(self.parameters[DIODE_ALPHA_SQUARED])
-        known = known_gain(frequency_hz, self.model.layout.exposure_s, self.model.layout.settings)
+        known = known_gain(frequency_hz, self.model.exposure_s, self.model.layout.settings)
         loss = self.parameters[ROLLOFF] * frequency_hz**4 + self.parameters[COUPLING] / frequency_hz**2
         return known * diode_gain(frequency_hz, cutoff_hz, alpha) / (1 + loss)
 
@@ -122,20 +122,20 @@ class Layout:
         windowed = len(spectrum.covariance) > 1 and spectrum.covariance[1] > 0.25 * spectrum.covariance[0]
         self._spread_hz = np.sqrt(bins.spread_hz2 + windowed * step_hz**2 / 3)
         self._rule = HANN_RULE if windowed and linewidth_hz < SHARP_POINTS * step_hz else TWO_POINT_RULE
-        self._nodes: dict[tuple[Shape, bool], Array] = {}
+        self._nodes: dict[tuple[Shape, bool, float | None], Array] = {}
 
     def data(self, binned_psd: Array, covariance: Array) -> Data:
         per_bin = variance_per_bin(covariance)
         power = binned_psd[self.bins.band]
         return Data(power, self._variance_pattern * per_bin, self._used_counts / per_bin, self._chi2_inflation)
 
-    def nodes(self, shape: Shape, aliased: bool) -> Array:
-        if (shape, aliased) not in self._nodes:
+    def nodes(self, shape: Shape, aliased: bool, exposure_s: float | None) -> Array:
+        if (key := (shape, aliased, exposure_s)) not in self._nodes:
             rate_hz = self.sample_rate_hz if aliased else None
-            self._nodes[shape, aliased] = nodes_for(
-                shape, self.frequency_hz, self._spread_hz, self._rule, rate_hz, self.exposure_s, self.settings
+            self._nodes[key] = nodes_for(
+                shape, self.frequency_hz, self._spread_hz, self._rule, rate_hz, exposure_s, self.settings
             )
-        return self._nodes[shape, aliased]
+        return self._nodes[key]
 
 
 def resolution_hz(spectrum: Spectrum) -> float:
@@ -148,7 +148,10 @@ class Model:
 
     def __init__(self, layout: Layout, shape: Shape, terms: Iterable[str], thermal: bool = True) -> None:
         self.layout, self.shape, self.terms = layout, shape, frozenset(terms)
-        self._nodes = layout.nodes(shape, "aliasing" in self.terms)
+        # Blur exposes each frame for the whole of its time. With a floor, that stands for any exposure.
+        blurred_s = 1 / layout.sample_rate_hz if "blur" in self.terms and layout.sample_rate_hz else None
+        self.exposure_s = blurred_s or layout.exposure_s
+        self._nodes = layout.nodes(shape, "aliasing" in self.terms, self.exposure_s)
         self._constants = np.array(shape.constants)
         low_hz, high_hz = layout.frequency_hz[0], layout.frequency_hz[-1]
         # Rows: lower bound, upper bound, longest step, and the prior's mean or the fixed value.

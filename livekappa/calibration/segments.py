@@ -4,6 +4,7 @@ import math
 
 USUAL_SEGMENT_S = 0.1
 SHORTEST, SHORTEST_USUAL, LONGEST_USUAL, LONGEST = 2**5, 2**8, 2**15, 2**22
+LONGEST_CHEAP = 2**20  # about 100 MB a channel; beyond it, a third of the wanted resolution will do
 SEGMENTS_PER_RUN = 4  # seven, with their overlap
 
 
@@ -35,6 +36,7 @@ def best_length(sample_rate_hz: float, run_length: float, resolution_hz: float =
     ideal = sample_rate_hz / resolution_hz
     # A longer segment resolves more, and wastes more at the ends of a run. The root balances the two losses.
     wanted = _nearest_power_of_two(min(ideal, math.sqrt(ideal * run_length / 6)))
+    wanted = min(wanted, max(LONGEST_CHEAP, _nearest_power_of_two(min(ideal / 3, LONGEST))))
     fitting = 2 ** int(math.log2(max(run_length / SEGMENTS_PER_RUN, SHORTEST)))
     return min(max(wanted, usual_length(sample_rate_hz)), fitting, LONGEST)
 

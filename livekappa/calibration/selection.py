@@ -21,7 +21,15 @@ from livekappa.calibration.shapes import Shape
 from livekappa.physics.arrays import Array
 
 # The fall in deviance that each term must earn. Aliasing has no parameter, and only has to break a tie.
-PENALTIES = {"diode": 7.0, "aliasing": 1.0, "floor": 6.0, "drift": 8.0, "rolloff": 8.0, "ac_coupling": 11.0}
+PENALTIES = {
+    "diode": 7.0,
+    "aliasing": 1.0,
+    "blur": 5.0,
+    "floor": 6.0,
+    "drift": 8.0,
+    "rolloff": 8.0,
+    "ac_coupling": 11.0,
+}
 RARE_TERMS = ("drift", "rolloff", "ac_coupling")
 PROMISING_SHARE = 0.4  # of its penalty, by which a rare term may fall short and still be tried with the others
 # A term that just failed to earn its place may well be there, so rivals are weighed with lighter penalties.

@@ -123,7 +123,8 @@ class Survey:
 
     def broadest_terms(self) -> list[str]:
         """Terms for a first fit, which no background may lead astray."""
-        return [term for term in TERMS if self.allowed(term, term in ("floor", "drift"))[-1]]
+        overridable = (term for term in TERMS if hasattr(self.settings, term))
+        return [term for term in overridable if self.allowed(term, term in ("floor", "drift"))[-1]]
 
     def gain_over_background(self, fit: Solution, data: Data) -> float:
         """The deviance that the probe explains beyond a floor and drift."""

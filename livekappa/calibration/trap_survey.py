@@ -19,6 +19,7 @@ LEAST_GAIN = 18.0  # in deviance, over a floor and drift; noise alone reaches it
 POINTS_BELOW_CORNER = 24
 WEAKEST_CORNER_HZ = 0.5
 MOST_MASKED_PLATEAU = 0.5
+BETWEEN_LINES_HZ = 2.5  # a resolution that leaves most points clear of the mains' harmonics
 LOWEST_TOP_FOR_DIODE_HZ = 1500.0
 CAPTURED_MODEL_ERROR = 0.08
 LOWEST_USUAL_DIODE_HZ, HIGHEST_USUAL_CORNER_HZ = 5500.0, 12_000.0
@@ -39,6 +40,8 @@ def survey_trap(survey: Survey, trap: Trap) -> Plan:
     plan = survey.plan(choice)
     plan.reasons += doubts
     plan.wanted_resolution_hz = _wanted_resolution_hz(survey, math.exp(choice.best.parameters[FREQUENCY]))
+    if "blur" in choice.best.model.terms:
+        plan.notes.append("The signal is blurred, as a camera's is. Giving exposure_s spares the fit a guess.")
     if DIODE_FREQUENCY in choice.best.model.free:
         plan.reasons += _ambiguity(choice)
         plan.solution = _with_profiled_corner(choice.best, choice.widened)
@@ -50,7 +53,7 @@ def _wanted_resolution_hz(survey: Survey, corner_hz: float) -> float:
     wanted_hz = max(corner_hz, WEAKEST_CORNER_HZ) / POINTS_BELOW_CORNER
     plateau = survey.within(survey.band, 0, corner_hz)
     lines = survey.masked[plateau] & ~survey.excluded[plateau]
-    return min(wanted_hz, survey.step_hz / 4) if lines.sum() > MOST_MASKED_PLATEAU * len(lines) else wanted_hz
+    return min(wanted_hz, BETWEEN_LINES_HZ) if lines.sum() > MOST_MASKED_PLATEAU * len(lines) else wanted_hz
 
 
 def _best_below(survey: Survey, band: slice, trap: Trap) -> Choice:
@@ -64,6 +67,8 @@ def _best_below(survey: Survey, band: slice, trap: Trap) -> Choice:
         "rolloff": survey.allowed("rolloff"),
         "ac_coupling": survey.allowed("ac_coupling"),
     }
+    if trap.exposure_s is None and True in terms["aliasing"] and top_hz <= LOWEST_TOP_FOR_DIODE_HZ:
+        terms["blur"] = (False, True)  # so slow a signal may come from a camera
     bands = [band] if survey.settings.band_hz else _ever_lower(survey, band, math.exp(first.parameters[FREQUENCY]))
     return survey.settle(bands, [first.model.shape], terms, first)
 

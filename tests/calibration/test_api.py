@@ -135,6 +135,12 @@ def test_a_mains_line_is_masked_and_reported():
     assert within_errors(result, "stiffness", STIFFNESS)
 
 
+def test_scatter_beyond_the_number_of_averages_is_not_masked_as_lines():
+    result = calibrate(np.tile(bead(), 60), RATE, BEAD)
+    assert len(result.fit.masked_hz) < 3
+    assert within_errors(result, "sensitivity", VOLT_M)
+
+
 def test_nan_is_a_gap():
     samples = bead()
     samples[::15_001] = np.nan
@@ -175,6 +181,17 @@ def test_an_unknown_filter_does_not_bias_a_trap(name):
 def test_filtered_noise_is_no_probe(name, probe):
     hz = np.arange(1, 2500) * 10.0
     assert calibrate_spectrum(hz, filtered(1e-9, hz, FILTERS[name]), probe).verdict != "good"
+
+
+@pytest.mark.parametrize("exposed", [25, 50])
+def test_a_cameras_blur_is_found_without_being_stated(exposed):
+    fine = signal.lfilter(
+        [1], [1, -math.exp(-2 * math.pi * 10 / RATE)], np.random.default_rng(0).normal(size=6_000_000)
+    )
+    result = calibrate(fine.reshape(-1, 50)[:, :exposed].mean(axis=1), RATE / 50, BEAD)
+    assert (result.verdict, "blur" in result.model) == ("good", True)
+    assert within_errors(result, "corner_frequency", 10, errors=3)
+    assert within_errors(result, "diffusion", RATE / 2, errors=3)
 
 
 def test_a_steep_filter_is_not_taken_for_a_change():
