@@ -1,6 +1,7 @@
 """Active calibration (Tolić-Nørrelykke et al. 2006): a moving stage gives the sensitivity, and with it the drag."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from livekappa.calibration.calibrator import Calibrator, Fitted
 from livekappa.calibration.ledger import averaged_stretch
 from livekappa.calibration.lock_in import SAME_FREQUENCY, LockIn, Tone
 from livekappa.calibration.methods import Derived, derive
-from livekappa.calibration.model import Model, resolution_hz
+from livekappa.calibration.model import Model, Solution, resolution_hz
 from livekappa.calibration.probes import Probe, Trap
 from livekappa.calibration.result import Result, Value
 from livekappa.calibration.setup import Band
@@ -32,7 +33,9 @@ MOST_RESIZES = 3
 WIDEST_RESIZE, USUAL_DIAMETERS_UM = 2.5, (0.1, 20.0)
 # How far the measured drag may be from the entered bead's. By a wall, the shape still rests on the entered diameter.
 TOLERATED_DRAG_RATIO, TOLERATED_DRAG_RATIO_BY_WALL = 1.5, 1.1
-CLEARLY_BETTER_DEVIANCE = 25.0
+HARMLESS_DRAG_ERROR = 0.03
+# A wall that was not mentioned adds drag as a larger bead would, but bends the spectrum otherwise.
+TRIAL_HEIGHT_RADII, WALL_DEVIANCE, LEAST_WALL_DRAG_RATIO = 9.0, 3.0, 1.03
 
 
 class ActiveCalibrator(Calibrator):
@@ -106,9 +109,7 @@ class ActiveCalibrator(Calibrator):
         shift = partial(shape_shift, solution, data)
         method = partial(_derive_active, tone.frequency_hz, self._size_slopes(shift))
         own = np.append(solution.parameters[:2], math.log(tone.response / solution.gain(tone.frequency_hz) ** 0.5))
-        passive = solution
-        if (shape := trap_shape(self._entered_probe)) != solution.model.shape:
-            passive = Model(solution.model.layout, shape, solution.model.terms).fit(data, solution.parameters)
+        passive = _refitted(fitted, self._entered_probe)
         if self._budgets is None:
             passive_shift = partial(shape_shift, passive, data)
             self._budgets = (
@@ -125,7 +126,7 @@ class ActiveCalibrator(Calibrator):
                 f"passive_{name}": by_bead[name] for name in ("stiffness", "sensitivity", "drag") if name in by_bead
             }
         derived.notes.append(f"The stage moves ±{tone.amplitude_m / MICROMETRE:.3g} µm at {tone.frequency_hz:.5g} Hz.")
-        self._compare(derived, values, solution.deviance - passive.deviance)
+        self._compare(derived, values, fitted, passive)
         return derived, values
 
     def _size_slopes(self, shift: "partial[Array]") -> Array | None:
@@ -135,8 +136,8 @@ class ActiveCalibrator(Calibrator):
             return None
         return shift(probe.changed(bead_diameter_um=probe.bead_diameter_um * math.exp(-step))) / -step
 
-    def _compare(self, derived: Derived, values: dict[str, Value], entered_gain: float) -> None:
-        """Says how the measured drag stands to the entered bead's, whose shape gains `entered_gain` in deviance."""
+    def _compare(self, derived: Derived, values: dict[str, Value], fitted: Fitted, passive: Solution) -> None:
+        """Says how the measured drag stands to the entered bead's."""
         if "passive_drag" not in values:
             if self.probe.hydrodynamics and self.probe.height_um:
                 derived.notes.append("For the hydrodynamic shape near a wall, give bead_diameter_um.")
@@ -146,10 +147,47 @@ class ActiveCalibrator(Calibrator):
         rests_on_entered = self.probe.height_um and isinstance(trap_shape(self.probe), HydrodynamicBead)
         tolerated = TOLERATED_DRAG_RATIO_BY_WALL if rests_on_entered else TOLERATED_DRAG_RATIO
         noise = 3 * measured.stderr / measured.value
-        if abs(math.log(ratio)) > math.log(tolerated) + noise or entered_gain > CLEARLY_BETTER_DEVIANCE:
+        may_be_wall = ratio > LEAST_WALL_DRAG_RATIO + noise and self.probe.height_um is None
+        if abs(math.log(ratio)) > math.log(tolerated) + noise:
             derived.reasons.append(reasons.drags_disagree(ratio))
+        elif may_be_wall and self._suggests_wall(fitted, passive):
+            derived.reasons.append(reasons.near_wall(ratio))
         else:
-            derived.notes.append(f"The measured drag is {ratio:.3f} times that of the passive calibration.")
+            advice = " If the bead is near a wall, give height_um." if may_be_wall else ""
+            derived.notes.append(f"The measured drag is {ratio:.3f} times that of the passive calibration.{advice}")
+
+    def _suggests_wall(self, fitted: Fitted, passive: Solution) -> bool:
+        """Whether the entered bead, far from a wall or by one, suits the spectrum better than the larger one."""
+        probe, solution = self._entered_probe, fitted.solution
+        if not probe.bead_diameter_um or not probe.hydrodynamics:
+            return False
+        by_wall = probe.changed(height_um=TRIAL_HEIGHT_RADII * probe.bead_diameter_um / 2)
+        return min(passive.deviance, _refitted(fitted, by_wall).deviance) < solution.deviance - WALL_DEVIANCE
+
+
+def doubt_passive_results(results: Sequence[Result]) -> None:
+    """Where an active result contradicts the entered bead's drag, the other axes of that bead are wrong by as much."""
+    active = next((result for result in results if "passive_drag" in result.values), None)
+    if active is None or any(reason.code in reasons.FATAL for reason in active.reasons):
+        return
+    measured, entered = active.values["drag"], active.values["passive_drag"]
+    allowed = max(3 * math.hypot(measured.stderr_total, entered.stderr_total), HARMLESS_DRAG_ERROR * entered.value)
+    if abs(measured.value - entered.value) > allowed:
+        for result in results:
+            if result is not active and "drag" in result.values and _diameter_um(result) == _diameter_um(active):
+                result.reasons.append(reasons.drag_contradicted(active.channel, measured.value / entered.value))
+
+
+def _diameter_um(result: Result) -> float | None:
+    return result.probe.bead_diameter_um if isinstance(result.probe, Trap) else None
+
+
+def _refitted(fitted: Fitted, probe: Trap) -> Solution:
+    """The same terms over the same band, with this probe's shape."""
+    _, data, solution = fitted
+    if (shape := trap_shape(probe)) == solution.model.shape:
+        return solution
+    return Model(solution.model.layout, shape, solution.model.terms).fit(data, solution.parameters)
 
 
 def _derive_active(

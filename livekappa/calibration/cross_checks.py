@@ -12,8 +12,9 @@ from livekappa.calibration.ledger import MOST_PIECES, Ledger, averaged_stretch, 
 from livekappa.calibration.methods import known_sensitivity
 from livekappa.calibration.probes import Trap
 from livekappa.calibration.result import Result
-from livekappa.calibration.scoring import FLOOR
+from livekappa.calibration.scoring import FLOOR, FREQUENCY
 from livekappa.dsp.blocks import History
+from livekappa.fit.uncertainty import Uncertainty
 from livekappa.physics import detectors, trap
 from livekappa.physics.arrays import Array
 from livekappa.physics.constants import kelvin, thermal_energy
@@ -29,15 +30,15 @@ def add_equipartition(found: Inspection, result: Result, fitted: Fitted, samples
     probe, (spectrum, _, solution) = result.probe, fitted
     if not isinstance(probe, Trap) or probe.temperature_c is None or found.variance is None:
         return
-    rate_hz, length = spectrum.sample_rate_hz, spectrum.segment_length
-    if not ((sensitivity := known_sensitivity(probe, result.signal_unit)) and rate_hz and length):
+    if not ((sensitivity := known_sensitivity(probe, result.signal_unit)) and (rate_hz := spectrum.sample_rate_hz)):
         return
-    variance = (found.variance - solution.parameters[FLOOR] * rate_hz / 2) / _share_seen(fitted)
-    if not variance > 0:
+    thermal = _thermal_variance(fitted, found.variance)
+    if not (variance := float(thermal.mean)) > 0:
         return
     start, stop = averaged_stretch(spectrum)
     corner_hz = result.values["corner_frequency"].value / solution.model.shape.steady_drag
     relative = math.sqrt(2 / samples / math.tanh(2 * math.pi * corner_hz * (stop - start) / rate_hz / samples))
+    relative = math.hypot(relative, thermal.std / variance)
     shares = {"temperature": probe.temperature_sd_c / kelvin(probe.temperature_c)}
     if result.signal_unit == "V":
         shares["known_sensitivity"] = 2e-9 * probe.known_sensitivity_sd_nm_per_v / sensitivity
@@ -53,18 +54,24 @@ def add_equipartition(found: Inspection, result: Result, fitted: Fitted, samples
             found.reasons.append(reasons.equipartition_disagrees(ratio))
 
 
-def _share_seen(fitted: Fitted) -> float:
-    """The share of the bead's variance that passes the detector, and survives the removal of each segment's mean."""
+def _thermal_variance(fitted: Fitted, measured: float) -> Uncertainty:
+    """The measured one without the floor, and with what the detector and the removal of each segment's mean took."""
     spectrum, _, solution = fitted
     assert spectrum.sample_rate_hz and spectrum.segment_length
-    shape, corner_hz = solution.model.shape, math.exp(solution.parameters[0])
-    hz = corner_hz * np.geomspace(1e-4, 1e5, 2000)
+    shape, nyquist_hz = solution.model.shape, spectrum.sample_rate_hz / 2
+    hz = math.exp(solution.parameters[FREQUENCY]) * np.geomspace(1e-4, 1e5, 1000)
     drag = shape.response(hz)
-    power = hz * trap.hydrodynamic_psd(hz, corner_hz, 1.0, np.real(drag), np.imag(drag), shape.constants[0])
-    gain = solution.gain(hz) * (1 - detectors.exposure_gain(hz, spectrum.segment_length / spectrum.sample_rate_hz))
+    kept = 1 - detectors.exposure_gain(hz, spectrum.segment_length / spectrum.sample_rate_hz)
     if "aliasing" not in solution.model.terms:
-        gain *= hz < spectrum.sample_rate_hz / 2
-    return float(power @ gain / power.sum())
+        kept *= hz < nyquist_hz
+
+    def corrected(parameters: Array) -> float:
+        corner_hz, gain = math.exp(parameters[FREQUENCY]), solution._replace(parameters=parameters).gain(hz)
+        power = hz * trap.hydrodynamic_psd(hz, corner_hz, 1.0, np.real(drag), np.imag(drag), shape.constants[0])
+        return (measured - parameters[FLOOR] * nyquist_hz) * power.sum() / (power @ (gain * kept))
+
+    limits = solution.model.limits
+    return Uncertainty(solution.parameters, solution.covariance()).within(limits[0], limits[1]).propagate(corrected)
 
 
 class Allan:

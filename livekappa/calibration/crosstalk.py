@@ -82,23 +82,16 @@ class Crosstalk:
             self._ledger = Ledger(self._history, (0, 1), length, _CrossPowers(length))
         _, table = self._ledger.between(start, stop)
         edges = _edges(length)
-        used = _usable(edges * (pair[0].sample_rate_hz or 0) / length, pair)
+        edges_hz = edges * (pair[0].sample_rate_hz or 0) / length
+        used = _usable(edges_hz, pair)
         if len(table) < FEWEST_PIECES or used.sum() < FEWEST_BANDS:
             return None
         powers = table.reshape(len(table), 3, -1)[:, :, used]
         levels = (powers[:, :2] / np.median(powers[:, :2], axis=0)).mean(axis=2)
         powers = powers[(levels < GLITCH_POWER * np.median(levels, axis=0)).all(axis=1)]
-        xx, yy, xy = powers.mean(axis=0)
-        ratio = math.sqrt(np.median(yy / xx))
         noise = np.sqrt(variance_of_mean(hann_covariance(len(powers), 0), np.diff(edges)[used]) / 2)
-        model = fit.Model(_leftovers, "powers", scale=False)
-        for share in model.parameters.values():
-            share.set(par0=0.0, lb=-LARGEST_SHARE, ub=LARGEST_SHARE)
-        noise = np.append(noise, [USUAL_SHARE, USUAL_SHARE])
-        balanced = np.array([xx, yy / ratio**2, xy / ratio])
-        found = fit.fit(model, np.zeros(len(noise)), balanced, noiselvl=noise, loss="huber")
-        scales = np.diag([1 / ratio, ratio])
-        return Estimate(found.paramUncert.through(scales @ found.param, scales), ratio) if found.success else None
+        corner_hz = math.sqrt(math.prod(result.values["corner_frequency"].value for result in pair))
+        return _estimate(powers.mean(axis=0), noise, edges_hz[:-1][used] / corner_hz)
 
     @staticmethod
     def _differs(estimate: Estimate, shares: Shares) -> bool:
@@ -134,9 +127,22 @@ def _usable(edges_hz: Array, pair: Sequence[Result]) -> np.ndarray:
     return used
 
 
-def _leftovers(powers: Array, y_in_x: float, x_in_y: float) -> Array:
-    """The coherence in each band once these shares are taken out, and then the shares, for their prior."""
+def _estimate(powers: Array, noise: Array, corners: Array) -> Estimate | None:
+    """`noise` is that of a coherence of zero in each band, and `corners` its frequency over the corner frequency."""
     xx, yy, xy = powers
-    cleaned_xx, cleaned_yy = xx - 2 * y_in_x * xy + y_in_x**2 * yy, yy - 2 * x_in_y * xy + x_in_y**2 * xx
-    cleaned_xy = (1 + y_in_x * x_in_y) * xy - x_in_y * xx - y_in_x * yy
-    return np.append(cleaned_xy / np.sqrt(cleaned_xx * cleaned_yy), [y_in_x, x_in_y])
+    coherence = xy / np.sqrt(xx * yy)
+    # The two shares are told apart by how y's power changes beside x's, so noise in that would pass for knowledge.
+    log_sizes = fit.fit_polynomial(1 / (1 + corners**2), np.log(yy / xx) / 2, 2, noiselvl=noise).model
+    model = fit.Model(_coherence, "sizes", scale=False)
+    for share in model.parameters.values():
+        share.set(par0=0.0, lb=-LARGEST_SHARE, ub=LARGEST_SHARE)
+    noise = np.append(noise * max(1 - np.median(coherence) ** 2, 0.01), [USUAL_SHARE, USUAL_SHARE])
+    sizes, ratio = np.exp(log_sizes - log_sizes.mean()), math.exp(log_sizes.mean())
+    found = fit.fit(model, np.append(coherence, [0, 0]), sizes, noiselvl=noise, loss="huber")
+    scales = np.diag([1 / ratio, ratio])
+    return Estimate(found.paramUncert.through(scales @ found.param, scales), ratio) if found.success else None
+
+
+def _coherence(sizes: Array, y_in_x: float, x_in_y: float) -> Array:
+    """What these shares give where y is `sizes` times x; and then the shares themselves, for their prior."""
+    return np.append((y_in_x * sizes + x_in_y / sizes) / (1 + y_in_x * x_in_y), [y_in_x, x_in_y])

@@ -66,10 +66,15 @@ def check_settings(tables: Tables, settings: Mapping[str, Any]) -> None:
 def file_setup(contents: Contents, layers: Sequence[Tables]) -> tuple[Setup, dict[str, list[str]]]:
     """The file's own settings with the user's laid over them in turn, and for each channel notes on what was used."""
     keys, notes = {}, {}
-    inputs = _input_tables([contents.settings, *layers])
+    inputs, unused = _input_tables([contents.settings, *layers]), []
+    try:
+        Setup.parse(_input_tables([contents.settings])).calibrated(contents.channels)
+    except InputError:
+        inputs, unused = _input_tables(layers), ["The recording's [qpd] and [stage] need columns that were left out."]
     names = Setup.parse(inputs).calibrated(contents.channels) if isinstance(contents, Samples) else contents.channels
     for channel in names:
         keys[channel], notes[channel] = _channel_keys(contents, _stated(layers, channel), channel)
+        notes[channel] += unused
     if absent := [name for layer in layers for name in layer.get("channels", {}) if name not in keys]:
         for own in notes.values():
             own.append(f"The settings of channel {', '.join(absent)} are not used, as no signal has that name.")

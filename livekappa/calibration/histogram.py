@@ -12,7 +12,7 @@ from livekappa.fit.gaussian import fit_gaussian
 from livekappa.physics.arrays import Array
 
 HISTOGRAM_BINS, HISTOGRAM_REACH_SD = 61, 5.0
-FEWEST_SAMPLES = 100
+FEWEST_SAMPLES, LEVEL_SAMPLES = 100, 1000
 FEWEST_CLIPPED = 8
 RAIL_MARGIN = 0.002  # of the input's range; a card's rails sit slightly off their nominal values
 STRAY_SD, MOST_STRAY_FRACTION = 5.5, 3e-4
@@ -71,11 +71,16 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
             found.append(reasons.not_gaussian(skewness, kurtosis))
 
     width = 2 * HISTOGRAM_REACH_SD / HISTOGRAM_BINS
-    slots = np.clip(standard / width + (HISTOGRAM_BINS / 2 + 1), 0, HISTOGRAM_BINS + 1).astype(np.intp)
-    positions = gaussian.mean + gaussian.sd * width * (np.arange(HISTOGRAM_BINS) - HISTOGRAM_BINS // 2)
+    if len(levels := np.unique(raw[:LEVEL_SAMPLES])) > 1:
+        # Bins that held unequal numbers of a coarse converter's steps would make a comb.
+        step = float(np.diff(levels).min()) / gaussian.sd
+        width = step * max(1, round(width / step))
+    bins = 2 * max(int(HISTOGRAM_REACH_SD / width), 2) + 1
+    slots = np.clip(standard / width + (bins / 2 + 1), 0, bins + 1).astype(np.intp)
+    positions = gaussian.mean + gaussian.sd * width * (np.arange(bins) - bins // 2)
     curves = {
         "histogram_position": positions,
-        "histogram_counts": np.bincount(slots, minlength=HISTOGRAM_BINS + 2)[1:-1].astype(float),
+        "histogram_counts": np.bincount(slots, minlength=bins + 2)[1:-1].astype(float),
         "histogram_fit": gaussian.pdf(positions) * (len(raw) * width * gaussian.sd),
     }
     return Inspection(found, curves, gaussian.covariance)

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from livekappa.calibration import reasons
+from livekappa.calibration.immersion import immersed_shapes
 from livekappa.calibration.modes import HALF_BANDS_LINEWIDTHS, Mode, as_mode, band_around, find_modes, pick_mode
 from livekappa.calibration.probes import Cantilever
 from livekappa.calibration.result import Reason
 from livekappa.calibration.selection import Choice
-from livekappa.calibration.shapes import SECOND_ORDER, immersed_shapes
+from livekappa.calibration.shapes import SECOND_ORDER
 from livekappa.calibration.survey import Plan, Survey
 from livekappa.dsp import spurs
 from livekappa.dsp.peaks import Peak, find_peaks
@@ -86,13 +87,12 @@ def _mask_tones(survey: Survey, tones: list[Peak]) -> None:
 
 
 def _settle(survey: Survey, lever: Cantilever, mode: Mode) -> Choice:
-    centre_hz = mode.resonance.frequency_hz
     bands = [band_around(survey, mode.searched, mode.resonance, half) for half in HALF_BANDS_LINEWIDTHS]
     if survey.settings.band_hz:
         bands = [survey.band]
     shapes = [SECOND_ORDER]
     if mode.quality < HIGHEST_IMMERSED_QUALITY and lever.fluid != "vacuum":
-        shapes += immersed_shapes(lever, centre_hz)
+        shapes += immersed_shapes(survey, lever, mode.resonance, bands[0], mode.fit)
     rate_hz = survey.spectrum.sample_rate_hz
     near_nyquist = rate_hz is not None and survey.frequency_hz[bands[0].stop - 1] > rate_hz / 8 and mode.quality < 100
     options = {

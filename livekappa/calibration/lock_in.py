@@ -4,6 +4,7 @@ The frequency is found on the stage's own input, so it need not be known, or be 
 """
 
 import math
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from livekappa.dsp.blocks import History
 from livekappa.physics.arrays import Array
 
 PIECE_S, PIECE_PERIODS, FEWEST_PERIODS = 0.5, 4, 3
-MOST_POINTS = 2**13  # faster signals are averaged down, both alike
+MOST_POINTS = 2**12  # faster signals are averaged down, both alike, which leaves room for a stage at 2 kHz
 LEAST_AMPLITUDE_M = 5e-9  # a resting stage's sensor hums, but less than this
 LEAST_PROMINENCE = 30.0  # in amplitude, over the frequencies just above
 SAME_FREQUENCY = 0.01
@@ -43,6 +44,7 @@ class LockIn:
         self._ledger = Ledger(history, rows, length, self._measure)
         self._piece_s, self._metres_per_unit = length / sample_rate_hz, metres_per_unit
         self._points = min(length, MOST_POINTS)
+        self._boxcar = np.full(length // self._points, self._points / length)
         self._window = np.hanning(self._points + 1)[:-1]
         periods = np.arange(self._points // 2 + 1)
         self._searched = (periods >= FEWEST_PERIODS) & (periods < len(periods) - 4)
@@ -68,19 +70,22 @@ class LockIn:
 
     def _measure(self, piece: Array) -> Array:
         """The frequency, the stage's amplitude, and the two parts of the response; zeros if the stage is at rest."""
-        signals = piece.reshape(2, self._points, -1).mean(axis=2)
+        signals = piece.reshape(2, self._points, -1) @ self._boxcar
         signals -= signals.mean(axis=1, keepdims=True)
         heights = np.abs(np.fft.rfft(signals[1] * self._window))
         peak = int((heights * self._searched).argmax())
         if not (
-            peak and heights[peak] > max(heights[peak - 1], LEAST_PROMINENCE * np.median(heights[peak + 3 :][:30]))
+            peak
+            and heights[peak] > max(heights[peak - 1], LEAST_PROMINENCE * median(heights[peak + 3 :][:30].tolist()))
         ):
             return np.zeros(4)
         below, top, above = heights[peak - 1 : peak + 2]
         periods = peak + 2 * (above - below) / (below + 2 * top + above)  # exact for a Hann window
         time = np.arange(self._points) / self._points - 0.5
         # Least squares, unlike a Fourier bin, loses nothing to a window or to a part of a period, and ignores drift.
-        basis = np.array([np.cos(math.tau * periods * time), np.sin(math.tau * periods * time), time, time**0])
+        basis = np.array(
+            [np.cos(math.tau * periods * time), np.sin(math.tau * periods * time), time, np.ones_like(time)]
+        )
         cosines, sines, *_ = np.linalg.solve(basis @ basis.T, basis @ signals.T)
         bead, stage = (cosines + 1j * sines) * [1, self._metres_per_unit]
         return np.array([periods / self._piece_s, abs(stage), (bead / stage).real, (bead / stage).imag])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livekappa.calibration.active import doubt_passive_results
 from livekappa.calibration.crosstalk import Crosstalk
 from livekappa.calibration.joint import with_shared_diode
 from livekappa.calibration.ledger import averaged_stretch
@@ -131,6 +132,7 @@ class Pipeline:
 
     def _judged(self, results: list[Result], snapshot: Snapshot, final: bool) -> list[Result]:
         results = with_shared_diode([fitter.calibrator for fitter in self._fitters], results)
+        doubt_passive_results(results)
         if self._crosstalk:
             starts, stops = zip(*(averaged_stretch(view.spectrum) for view in snapshot.views[:2]), strict=True)
             self._crosstalk.measure(results[:2], (max(starts), min(stops)), final)

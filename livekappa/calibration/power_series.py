@@ -65,10 +65,10 @@ class PowerSeries(msgspec.Struct, frozen=True, kw_only=True):
         return draw_series(plt.figure(), [self])
 
     def rows(self) -> list[tuple[str, str]]:
-        """The line in words, in the field's units. N/m per W is pN/nm per mW."""
-        slope = str(Shown(self.slope.value, self.slope.stderr, "pN/nm per mW"))
+        """The line in words, in the field's units."""
+        slope = str(Shown(self.slope.value / PN_PER_NM, self.slope.stderr / PN_PER_NM, "pN/nm per W"))
         if self.slope.stderr_total > self.slope.stderr:
-            slope += f" (± {self.slope.stderr_total:.2g} in all)"
+            slope += f" (± {self.slope.stderr_total / PN_PER_NM:.2g} in all)"
         intercept = Shown(self.intercept.value / PN_PER_NM, self.intercept.stderr / PN_PER_NM, "pN/nm")
         fitness = f"χ² {self.chi2:.3g} on {self.dof} degrees of freedom, probability {self.p_value:.2g}"
         return [("slope", slope), ("intercept", str(intercept)), ("fit", fitness)]

@@ -226,6 +226,14 @@ def drags_disagree(ratio: float) -> Reason:
     )
 
 
+def drag_contradicted(active: str, ratio: float) -> Reason:
+    return Reason(
+        "drags_disagree",
+        f"This calibration is passive, and the stage shows on {active} that the drag is {ratio:.3g} times what it "
+        "assumes. Correct bead_diameter_um, height_um or the viscosity.",
+    )
+
+
 def near_wall(ratio: float) -> Reason:
     return Reason(
         "near_wall",
@@ -245,6 +253,10 @@ def equipartition_disagrees(ratio: float) -> Reason:
 def crosstalk(other: str, power_fraction: float, is_being_removed: bool) -> Reason:
     advice = "Wait a moment: it is being removed." if is_being_removed else "Set remove_crosstalk in [qpd], or realign."
     return Reason("crosstalk", f"Crosstalk from {other} adds {power_fraction:.0%} to this channel's power. {advice}")
+
+
+def shape_failed(cause: str) -> Reason:
+    return Reason("not_converged", f"{cause}. Give the model bounds that keep it finite and positive.")
 
 
 def method_refused(why: str) -> Reason:

@@ -57,8 +57,10 @@ class FitSettings(Settings, frozen=True, kw_only=True):
             raise InputError(f"averaging = {self.averaging!r} needs averaging_s")
         if self.diode is False and self.implies_diode:
             raise InputError("diode = false contradicts diode_frequency_hz, diode_alpha and shared_diode")
-        if self.line_shape and (self.diode or self.implies_diode or self.floor or self.drift):
-            raise InputError("a line_shape is fitted as it is: put any diode, floor or drift into it")
+        if self.line_shape and any(
+            (self.diode, self.implies_diode, self.floor, self.drift, self.rolloff, self.ac_coupling)
+        ):
+            raise InputError("a line_shape is fitted as it is: put any diode, filter, floor or drift into it")
         if self.line_shape is not None and not re.fullmatch(r"(?i).+\.py:\w+", self.line_shape):
             raise InputError(
                 f"line_shape = {self.line_shape!r}: expected a file and a name in it, as in shapes.py:mine"

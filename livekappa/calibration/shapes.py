@@ -13,8 +13,6 @@ from livekappa.physics import cantilever, detectors, drag, fluids
 from livekappa.physics.arrays import Array, Values
 
 MICROMETRE = 1e-6
-# Where a lever's width is not given, the data choose among these Reynolds numbers at its resonance.
-TYPICAL_REYNOLDS = (0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 @dataclass(frozen=True)
@@ -96,19 +94,12 @@ def trap_shape(trap: Trap) -> Shape:
     )
 
 
-def immersed_shapes(lever: Cantilever, resonance_hz: float) -> list[Shape]:
-    """The line shapes in a fluid that are worth trying."""
-    fluid = fluid_of(lever)
-    known = fluid and lever.width_um and cantilever.reynolds_number(resonance_hz, lever.width_um * MICROMETRE, fluid)
-    shapes: list[Shape] = []
-    for reynolds in [known] if known else TYPICAL_REYNOLDS:
-        below, here, above = cantilever.hydrodynamic_function(reynolds * np.exp([-0.1, 0, 0.1]))
-        slopes = np.log([above.real / below.real, above.imag / below.imag]) / 0.2
-        constants = (resonance_hz, here.real, slopes[0], here.imag, slopes[1])
-        shapes.append(
-            ImmersedLever("oscillator in liquid", IMMERSED, constants, reynolds_per_hz=reynolds / resonance_hz)
-        )
-    return shapes
+def immersed_shape(reynolds: float, resonance_hz: float) -> Shape:
+    """A lever's shape in a fluid, for this Reynolds number at its resonance."""
+    below, here, above = cantilever.hydrodynamic_function(reynolds * np.exp([-0.1, 0, 0.1]))
+    slopes = np.log([above.real / below.real, above.imag / below.imag]) / 0.2
+    constants = (resonance_hz, here.real, slopes[0], here.imag, slopes[1])
+    return ImmersedLever("oscillator in liquid", IMMERSED, constants, reynolds_per_hz=reynolds / resonance_hz)
 
 
 def hann_rule() -> tuple[Array, Array]:
