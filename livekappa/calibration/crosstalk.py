@@ -14,7 +14,7 @@ from livekappa.calibration.result import Result
 from livekappa.calibration.wiring import NO_CROSSTALK, Shares
 from livekappa.dsp.blocks import History
 from livekappa.dsp.spectrum import hann_covariance, variance_of_mean
-from livekappa.fit.uncertainty import Uncertainty
+from livekappa.fit.uncertainty import Uncertainty, covariance_from_information
 from livekappa.physics.arrays import Array
 
 BAND_RATIO = 1.15
@@ -25,12 +25,14 @@ REFIT_GROWTH = 0.1  # the share of new samples that is worth another fit
 # With equal corners only the sum of the two shares can be measured, and this prior splits it evenly.
 USUAL_SHARE, LARGEST_SHARE = 0.2, 0.9
 SIGNIFICANT_CHI2, SMALLEST_STEP = 14.0, 0.002
+HIGHEST_COHERENCE = 0.9  # beyond this, x and y are all but one signal
 HARMFUL_POWER = 0.02  # 1% in the sensitivity
 
 
 class Estimate(NamedTuple):
     shares: Uncertainty
     size_ratio: float  # the RMS of y over that of x
+    is_separable: bool
 
 
 class Crosstalk:
@@ -53,15 +55,15 @@ class Crosstalk:
         if self._estimate and is_fresh and not final:
             return
         self._estimate, self._stretch = self._fit(pair, start, stop), stretch
-        if self._removes and self._estimate and self._differs(self._estimate, self.to_remove):
-            y_in_x, x_in_y = self._estimate.shares.mean.tolist()
+        if self._removes and (estimate := self._estimate) and estimate.is_separable and self._is_news(estimate):
+            y_in_x, x_in_y = estimate.shares.mean.tolist()
             self.to_remove = y_in_x, x_in_y
 
     def annotate(self, pair: Sequence[Result], removed: Shares) -> None:
         """Adds the estimate to results that were made with these shares taken out."""
         if self._estimate is None:
             return
-        shares, ratio = self._estimate
+        shares, ratio, is_separable = self._estimate
         for row, (result, other) in enumerate(zip(pair, reversed(pair), strict=True)):
             share, stderr = float(shares.mean[row]), float(shares.std[row])
             result.values["crosstalk"] = plain_value(share, stderr, "1")
@@ -73,7 +75,9 @@ class Crosstalk:
                 for name, power in (("sensitivity", 1), ("force_sensitivity", 1), ("diffusion", 2)):
                     if name in result.values:
                         result.values[name] = widened(result.values[name], power * scale_error)
-            if foreign_power > HARMFUL_POWER:
+            if not is_separable:
+                result.reasons.append(reasons.same_signal(other.channel))
+            elif foreign_power > HARMFUL_POWER:
                 result.reasons.append(reasons.crosstalk(other.channel, foreign_power, self._removes))
 
     def _fit(self, pair: Sequence[Result], start: int, stop: int) -> Estimate | None:
@@ -93,11 +97,11 @@ class Crosstalk:
         corner_hz = math.sqrt(math.prod(result.values["corner_frequency"].value for result in pair))
         return _estimate(powers.mean(axis=0), noise, edges_hz[:-1][used] / corner_hz)
 
-    @staticmethod
-    def _differs(estimate: Estimate, shares: Shares) -> bool:
-        step = estimate.shares.mean - shares
+    def _is_news(self, estimate: Estimate) -> bool:
+        step = estimate.shares.mean - self.to_remove
         is_large = np.abs(step * [estimate.size_ratio, 1 / estimate.size_ratio]).max() > SMALLEST_STEP
-        return is_large and step @ np.linalg.solve(estimate.shares.covariance, step) > SIGNIFICANT_CHI2
+        precision, _ = covariance_from_information(estimate.shares.covariance)  # an inverse that never fails
+        return is_large and step @ precision @ step > SIGNIFICANT_CHI2
 
 
 class _CrossPowers:
@@ -136,11 +140,13 @@ def _estimate(powers: Array, noise: Array, corners: Array) -> Estimate | None:
     model = fit.Model(_coherence, "sizes", scale=False)
     for share in model.parameters.values():
         share.set(par0=0.0, lb=-LARGEST_SHARE, ub=LARGEST_SHARE)
-    noise = np.append(noise * max(1 - np.median(coherence) ** 2, 0.01), [USUAL_SHARE, USUAL_SHARE])
+    typical = abs(float(np.median(coherence)))
+    noise = np.append(noise * max(1 - typical**2, 0.01), [USUAL_SHARE, USUAL_SHARE])
     sizes, ratio = np.exp(log_sizes - log_sizes.mean()), math.exp(log_sizes.mean())
     found = fit.fit(model, np.append(coherence, [0, 0]), sizes, noiselvl=noise, loss="huber")
     scales = np.diag([1 / ratio, ratio])
-    return Estimate(found.paramUncert.through(scales @ found.param, scales), ratio) if found.success else None
+    shares = found.paramUncert.through(scales @ found.param, scales)
+    return Estimate(shares, ratio, typical < HIGHEST_COHERENCE) if found.success else None
 
 
 def _coherence(sizes: Array, y_in_x: float, x_in_y: float) -> Array:

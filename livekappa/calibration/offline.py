@@ -141,6 +141,8 @@ def _calibrate_spectra(
         if not sample_rate_hz and "aliasing" in result.model:
             rate = f"{result.sample_rate_hz:g} S/s, twice the highest frequency"
             result.notes.append(f"Aliasing was fitted for {rate}; give sample_rate_hz if not.")
+        if result.settings.allan:
+            result.notes.append("The Allan deviation needs samples, and is left out for a spectrum.")
         result.sample_rate_hz = sample_rate_hz
     return results
 

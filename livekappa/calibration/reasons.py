@@ -255,6 +255,10 @@ def crosstalk(other: str, power_fraction: float, is_being_removed: bool) -> Reas
     return Reason("crosstalk", f"Crosstalk from {other} adds {power_fraction:.0%} to this channel's power. {advice}")
 
 
+def same_signal(other: str) -> Reason:
+    return Reason("crosstalk", f"This channel and {other} carry all but the same signal. Check the detector's wiring.")
+
+
 def shape_failed(cause: str) -> Reason:
     return Reason("not_converged", f"{cause}. Give the model bounds that keep it finite and positive.")
 

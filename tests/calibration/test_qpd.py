@@ -88,6 +88,13 @@ def test_with_equal_corners_the_errors_admit_that_only_the_sum_of_the_shares_is_
     assert_true(results, simulator)
 
 
+@pytest.mark.parametrize("gain", [1.0, -3.0])
+def test_two_inputs_on_one_wire_are_never_good(gain):
+    x = simulated(seconds=3)[0]["x"]
+    results = calibrate_channels({"x": x, "y": gain * x}, RATE_HZ, TRAP, qpd=Qpd(remove_crosstalk=True))
+    assert "good" not in [result.verdict for result in results.values()]
+
+
 def test_crosstalk_is_removed_live():
     config = tables(source=STIFFER_Y | {"crosstalk": CROSSTALK, "speed": 10}, qpd={"remove_crosstalk": True})
     with Daemon(config) as daemon, Listener(daemon.endpoint) as listener:
