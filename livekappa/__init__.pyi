@@ -3,11 +3,11 @@ from .calibration.calibrator import Calibrator as Calibrator
 from .calibration.files import calibrate_file as calibrate_file
 from .calibration.inputs import Qpd as Qpd
 from .calibration.inputs import Stage as Stage
+from .calibration.methods.power_series import fit_power_series as fit_power_series
 from .calibration.offline import calibrate as calibrate
 from .calibration.offline import calibrate_channels as calibrate_channels
 from .calibration.offline import calibrate_recording as calibrate_recording
 from .calibration.offline import calibrate_spectrum as calibrate_spectrum
-from .calibration.power_series import fit_power_series as fit_power_series
 from .calibration.probes import Cantilever as Cantilever
 from .calibration.probes import Trap as Trap
 from .calibration.result import Result as Result

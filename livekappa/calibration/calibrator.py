@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.budget import OWN, Budget, nuisance_values, shape_shift
-from livekappa.calibration.checks import check_fit, check_plan
-from livekappa.calibration.goodness import show_fit, show_spectrum, unfitted
-from livekappa.calibration.lever_survey import survey_lever
-from livekappa.calibration.line_shape import LineShape
-from livekappa.calibration.methods import Derived, derive
-from livekappa.calibration.model import Data, Solution, resolution_hz
+from livekappa.calibration.choices.checks import check_fit, check_plan
+from livekappa.calibration.choices.lever_survey import survey_lever
+from livekappa.calibration.choices.survey import Plan, Survey
+from livekappa.calibration.choices.trap_survey import survey_trap
+from livekappa.calibration.likelihood.goodness import show_fit, show_spectrum, unfitted
+from livekappa.calibration.likelihood.line_shape import LineShape
+from livekappa.calibration.likelihood.model import Data, Solution, resolution_hz
+from livekappa.calibration.methods.budget import OWN, Budget, nuisance_values, shape_shift
+from livekappa.calibration.methods.passive import Derived, derive
 from livekappa.calibration.probes import Cantilever, Probe, Trap
 from livekappa.calibration.result import Reason, Result, Value
 from livekappa.calibration.setup import FitSettings
-from livekappa.calibration.survey import Plan, Survey
-from livekappa.calibration.trap_survey import survey_trap
 from livekappa.dsp.scatter import estimate_covariance
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.errors import InputError, unknown

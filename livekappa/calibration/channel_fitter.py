@@ -6,10 +6,10 @@ import msgspec
 
 from livekappa.calibration import reasons
 from livekappa.calibration.calibrator import Calibrator, conclude
-from livekappa.calibration.cross_checks import Allan, add_equipartition
-from livekappa.calibration.histogram import Inspection, inspect
+from livekappa.calibration.methods.cross_checks import Allan, add_equipartition
+from livekappa.calibration.methods.histogram import Inspection, inspect
 from livekappa.calibration.result import Reason, Result
-from livekappa.calibration.tracker import Advice, View
+from livekappa.calibration.tracking.tracker import Advice, View
 
 INSPECTION_INTERVAL_S = 1.0
 YOUNG_SEGMENTS, YOUNG_S = 12, 1.0  # an average below both may not show yet what is there

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livekappa.calibration.calibrator import Calibrator, conclude
+from livekappa.calibration.choices.survey import FEWEST_POINTS
 from livekappa.calibration.inputs import Qpd, Stage
-from livekappa.calibration.joint import with_shared_diode
+from livekappa.calibration.likelihood.joint import with_shared_diode
 from livekappa.calibration.pipeline import Pipeline
 from livekappa.calibration.probes import Probe
 from livekappa.calibration.result import Result
 from livekappa.calibration.setup import Setup
-from livekappa.calibration.survey import FEWEST_POINTS
 from livekappa.dsp.blocks import ArrayHistory, History, real_array
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.errors import InputError

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.calibration.active import doubt_passive_results
-from livekappa.calibration.crosstalk import Crosstalk
-from livekappa.calibration.joint import with_shared_diode
-from livekappa.calibration.ledger import averaged_stretch
+from livekappa.calibration.likelihood.joint import with_shared_diode
+from livekappa.calibration.methods.active import doubt_passive_results
+from livekappa.calibration.methods.crosstalk import Crosstalk
 from livekappa.calibration.result import Result
 from livekappa.calibration.setup import Setup
 from livekappa.calibration.signals import Signals
-from livekappa.calibration.stretch import Change
-from livekappa.calibration.tracker import Tracker, View
-from livekappa.calibration.wiring import NO_CROSSTALK, Shares
+from livekappa.calibration.tracking.ledger import averaged_stretch
+from livekappa.calibration.tracking.stretch import Change
+from livekappa.calibration.tracking.tracker import Tracker, View
+from livekappa.calibration.tracking.wiring import NO_CROSSTALK, Shares
 from livekappa.dsp.blocks import Block, History
 from livekappa.errors import unknown
 from livekappa.physics.arrays import Array

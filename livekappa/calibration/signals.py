@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import msgspec
 
 from livekappa.calibration import reasons
-from livekappa.calibration.active import ActiveCalibrator
 from livekappa.calibration.calibrator import Calibrator
 from livekappa.calibration.channel_fitter import ChannelFitter
-from livekappa.calibration.cross_checks import Allan
-from livekappa.calibration.histogram import FEWEST_CLIPPED
 from livekappa.calibration.inputs import Stage
-from livekappa.calibration.ledger import averaged_stretch
-from livekappa.calibration.lock_in import LockIn
+from livekappa.calibration.likelihood.shapes import MICROMETRE
+from livekappa.calibration.methods.active import ActiveCalibrator
+from livekappa.calibration.methods.cross_checks import Allan
+from livekappa.calibration.methods.histogram import FEWEST_CLIPPED
+from livekappa.calibration.methods.lock_in import LockIn
 from livekappa.calibration.probes import Trap
 from livekappa.calibration.result import Result
 from livekappa.calibration.setup import Setup
-from livekappa.calibration.shapes import MICROMETRE
-from livekappa.calibration.wiring import NO_CROSSTALK, RailWatch, Shares, Wiring
+from livekappa.calibration.tracking.ledger import averaged_stretch
+from livekappa.calibration.tracking.wiring import NO_CROSSTALK, RailWatch, Shares, Wiring
 from livekappa.dsp.blocks import Block, History
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.errors import InputError

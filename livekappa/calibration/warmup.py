@@ -6,7 +6,7 @@ from pathlib import Path
 
 def kernels_are_cached() -> bool:
     """A quick guess, made without loading numba, at whether `compile_kernels` will be fast."""
-    source = Path(__file__).with_name("scoring.py")
+    source = Path(__file__).parent / "likelihood" / "scoring.py"
     # Where the package's folder is read-only numba uses one of its own, and the guess errs towards a needless notice.
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or source.parent)
     return any(index.stat().st_mtime >= source.stat().st_mtime for index in folder.rglob("scoring.maximise-*.nbi"))

@@ -46,7 +46,7 @@ def power_series(
     The powers go with the FILES in order. The other options are those of `livekappa analyze`.
     """
     from livekappa.calibration.files import calibrate_file, check_settings
-    from livekappa.calibration.power_series import checked_powers, fit_power_series
+    from livekappa.calibration.methods.power_series import checked_powers, fit_power_series
 
     tables, settings, paths = config_tables(config), given(options), checked_inputs(files, None, plot_path)
     check_settings(tables, settings)
@@ -73,7 +73,7 @@ def power_series(
     if plot_path and series:
         from matplotlib.figure import Figure
 
-        from livekappa.calibration.power_plot import draw_series
+        from livekappa.calibration.methods.power_plot import draw_series
 
         try:
             draw_series(Figure(), series).savefig(plot_path, dpi=150)

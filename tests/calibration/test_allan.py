@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from livekappa import calibrate
-from livekappa.calibration.ledger import Ledger
+from livekappa.calibration.tracking.ledger import Ledger
 from livekappa.dsp.blocks import Block
 from livekappa.dsp.ring import Ring
 from tests.calibration.bench import RATE_HZ, TRAP, run_simulator, simulated

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from livekappa import Cantilever, InputError, Result, Trap, calibrate, calibrate_file, calibrate_spectrum, fit
-from livekappa.calibration import budget
 from livekappa.calibration.calibrator import Calibrator
+from livekappa.calibration.methods import budget
 from livekappa.calibration.result import Fit
 from livekappa.dsp import Welch
 from livekappa.simulators.thermal import Simulator

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from scipy import optimize, stats
 
 from livekappa import InputError, Result, Trap, fit_power_series
-from livekappa.calibration.budget import positive_value
+from livekappa.calibration.methods.budget import positive_value
 from livekappa.calibration.result import Reason
 from livekappa.calibration.setup import FitSettings
 from livekappa.cli.main import main

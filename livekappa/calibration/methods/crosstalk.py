@@ -8,10 +8,10 @@ import numpy as np
 
 from livekappa import fit
 from livekappa.calibration import reasons
-from livekappa.calibration.budget import plain_value, widened
-from livekappa.calibration.ledger import Ledger
+from livekappa.calibration.methods.budget import plain_value, widened
 from livekappa.calibration.result import Result
-from livekappa.calibration.wiring import NO_CROSSTALK, Shares
+from livekappa.calibration.tracking.ledger import Ledger
+from livekappa.calibration.tracking.wiring import NO_CROSSTALK, Shares
 from livekappa.dsp.blocks import History
 from livekappa.dsp.spectrum import hann_covariance, variance_of_mean
 from livekappa.fit.uncertainty import Uncertainty, covariance_from_information

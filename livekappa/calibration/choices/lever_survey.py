@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.immersion import immersed_shapes
-from livekappa.calibration.modes import HALF_BANDS_LINEWIDTHS, Mode, as_mode, band_around, find_modes, pick_mode
+from livekappa.calibration.choices.immersion import immersed_shapes
+from livekappa.calibration.choices.modes import HALF_BANDS_LINEWIDTHS, Mode, as_mode, band_around, find_modes, pick_mode
+from livekappa.calibration.choices.selection import Choice
+from livekappa.calibration.choices.survey import Plan, Survey
+from livekappa.calibration.likelihood.shapes import SECOND_ORDER
 from livekappa.calibration.probes import Cantilever
 from livekappa.calibration.result import Reason
-from livekappa.calibration.selection import Choice
-from livekappa.calibration.shapes import SECOND_ORDER
-from livekappa.calibration.survey import Plan, Survey
 from livekappa.dsp import spurs
 from livekappa.dsp.peaks import Peak, find_peaks
 

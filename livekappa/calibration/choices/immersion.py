@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from livekappa.calibration.model import Model, Solution
+from livekappa.calibration.choices.survey import Survey
+from livekappa.calibration.likelihood.model import Model, Solution
+from livekappa.calibration.likelihood.shapes import MICROMETRE, Shape, fluid_of, immersed_shape
 from livekappa.calibration.probes import Cantilever
-from livekappa.calibration.shapes import MICROMETRE, Shape, fluid_of, immersed_shape
-from livekappa.calibration.survey import Survey
 from livekappa.dsp.spectrum import Resonance
 from livekappa.physics import cantilever
 

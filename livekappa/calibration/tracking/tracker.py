@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from livekappa.calibration.segments import SEGMENTS_PER_RUN, best_length, usual_length
 from livekappa.calibration.setup import FitSettings
-from livekappa.calibration.stretch import Change, Stretch
+from livekappa.calibration.tracking.segments import SEGMENTS_PER_RUN, best_length, usual_length
+from livekappa.calibration.tracking.stretch import Change, Stretch
 from livekappa.dsp.blocks import Block, History
 from livekappa.dsp.spectrum import Resonance, Spectrum
 from livekappa.dsp.thinning import Kept

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from livekappa.calibration import scoring
-from livekappa.calibration.scoring import (
+from livekappa.calibration.likelihood import scoring
+from livekappa.calibration.likelihood.scoring import (
     AMPLITUDE,
     BEAD,
     COUPLING,
@@ -22,8 +22,8 @@ from livekappa.calibration.scoring import (
     QUALITY,
     ROLLOFF,
 )
+from livekappa.calibration.likelihood.shapes import HANN_RULE, TWO_POINT_RULE, Shape, known_gain, nodes_for
 from livekappa.calibration.setup import FitSettings
-from livekappa.calibration.shapes import HANN_RULE, TWO_POINT_RULE, Shape, known_gain, nodes_for
 from livekappa.dsp.binning import Bins
 from livekappa.dsp.spectrum import Spectrum, variance_per_bin
 from livekappa.dsp.spurs import gamma_score

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.calibration.segments import RunLengths, usual_length
 from livekappa.calibration.setup import FitSettings
+from livekappa.calibration.tracking.segments import RunLengths, usual_length
 from livekappa.dsp.averages import Average, Averaging
 from livekappa.dsp.changes import ChangeDetector
 from livekappa.dsp.periodograms import Batch, Segmenter, finite_runs

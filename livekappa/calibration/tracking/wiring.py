@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from livekappa.calibration.histogram import count_at_rails
 from livekappa.calibration.inputs import Qpd
+from livekappa.calibration.methods.histogram import count_at_rails
 from livekappa.dsp.blocks import Block, History
 from livekappa.errors import InputError
 

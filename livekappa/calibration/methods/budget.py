@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from livekappa.calibration.methods import UNITS, Derived
-from livekappa.calibration.model import Data, Model, Solution
+from livekappa.calibration.likelihood.model import Data, Model, Solution
+from livekappa.calibration.likelihood.scoring import DIODE_ALPHA_SQUARED, DIODE_FREQUENCY, FLOOR
+from livekappa.calibration.likelihood.shapes import trap_shape
+from livekappa.calibration.methods.passive import UNITS, Derived
 from livekappa.calibration.probes import Probe, Trap
 from livekappa.calibration.result import Value
-from livekappa.calibration.scoring import DIODE_ALPHA_SQUARED, DIODE_FREQUENCY, FLOOR
-from livekappa.calibration.shapes import trap_shape
 from livekappa.errors import InputError
 from livekappa.fit.uncertainty import Uncertainty, jacobian
 from livekappa.physics.arrays import Array

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from livekappa.calibration.selection import Choice
+from livekappa.calibration.choices.selection import Choice
 from livekappa.dsp import spurs
 from livekappa.dsp.spectrum import Resonance
 from livekappa.dsp.spurs import Mask

@@ -3,10 +3,10 @@
 import math
 
 from livekappa.calibration import reasons
-from livekappa.calibration.model import Solution
+from livekappa.calibration.choices.survey import Plan
+from livekappa.calibration.likelihood.model import Solution
+from livekappa.calibration.likelihood.scoring import DIODE_FREQUENCY, DRIFT, FLOOR, FREQUENCY, QUALITY
 from livekappa.calibration.result import Reason, Value
-from livekappa.calibration.scoring import DIODE_FREQUENCY, DRIFT, FLOOR, FREQUENCY, QUALITY
-from livekappa.calibration.survey import Plan
 
 POOR_MODEL_ERROR = 0.05
 WAVY_MODEL_ERROR, WAVY_CORRELATION = 0.025, 0.5

@@ -6,13 +6,13 @@ import math
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.model import Data, Model, Solution, guess
+from livekappa.calibration.choices.selection import Choice, is_swapped, refit_swapped
+from livekappa.calibration.choices.survey import Plan, Survey
+from livekappa.calibration.likelihood.model import Data, Model, Solution, guess
+from livekappa.calibration.likelihood.scoring import DIODE_FREQUENCY, FLOOR, FREQUENCY
+from livekappa.calibration.likelihood.shapes import trap_shape
 from livekappa.calibration.probes import Trap
 from livekappa.calibration.result import Reason
-from livekappa.calibration.scoring import DIODE_FREQUENCY, FLOOR, FREQUENCY
-from livekappa.calibration.selection import Choice, is_swapped, refit_swapped
-from livekappa.calibration.shapes import trap_shape
-from livekappa.calibration.survey import Plan, Survey
 
 STEEPEST_SLOPE = 5.5  # a bead with inertia, seen through a diode, stays gentler than this
 LEAST_GAIN = 18.0  # in deviance, over a floor and drift; noise alone reaches it about once in 10,000

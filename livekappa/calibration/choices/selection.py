@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.calibration.model import Data, Layout, Model, Solution
-from livekappa.calibration.scoring import (
+from livekappa.calibration.likelihood.model import Data, Layout, Model, Solution
+from livekappa.calibration.likelihood.scoring import (
     AMPLITUDE,
     DIODE_ALPHA_SQUARED,
     DIODE_FREQUENCY,
@@ -17,7 +17,7 @@ from livekappa.calibration.scoring import (
     QUALITY,
     ROLLOFF,
 )
-from livekappa.calibration.shapes import Shape
+from livekappa.calibration.likelihood.shapes import Shape
 from livekappa.physics.arrays import Array
 
 # The fall in deviance that each term must earn. Aliasing has no parameter, and only has to break a tie.

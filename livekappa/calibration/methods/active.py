@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.budget import OWN, Budget, shape_shift
 from livekappa.calibration.calibrator import Calibrator, Fitted
-from livekappa.calibration.ledger import averaged_stretch
-from livekappa.calibration.lock_in import SAME_FREQUENCY, LockIn, Tone
-from livekappa.calibration.methods import Derived, derive
-from livekappa.calibration.model import Model, Solution, resolution_hz
+from livekappa.calibration.likelihood.model import Model, Solution, resolution_hz
+from livekappa.calibration.likelihood.shapes import MICROMETRE, HydrodynamicBead, liquid_of, trap_shape
+from livekappa.calibration.methods.budget import OWN, Budget, shape_shift
+from livekappa.calibration.methods.lock_in import SAME_FREQUENCY, LockIn, Tone
+from livekappa.calibration.methods.passive import Derived, derive
 from livekappa.calibration.probes import Probe, Trap
 from livekappa.calibration.result import Result, Value
 from livekappa.calibration.setup import Band
-from livekappa.calibration.shapes import MICROMETRE, HydrodynamicBead, liquid_of, trap_shape
+from livekappa.calibration.tracking.ledger import averaged_stretch
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.physics import drag, trap
 from livekappa.physics.arrays import Array

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.calibration.model import Data, Layout, Model, Solution, guess
-from livekappa.calibration.scoring import AMPLITUDE, FLOOR, FREQUENCY, QUALITY
-from livekappa.calibration.shapes import SECOND_ORDER
-from livekappa.calibration.survey import Survey
+from livekappa.calibration.choices.survey import Survey
+from livekappa.calibration.likelihood.model import Data, Layout, Model, Solution, guess
+from livekappa.calibration.likelihood.scoring import AMPLITUDE, FLOOR, FREQUENCY, QUALITY
+from livekappa.calibration.likelihood.shapes import SECOND_ORDER
 from livekappa.dsp.peaks import Peak, broad_peaks
 from livekappa.dsp.spectrum import Resonance
 from livekappa.physics.arrays import Array

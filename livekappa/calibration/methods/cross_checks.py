@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.budget import plain_value, positive_value
 from livekappa.calibration.calibrator import Fitted
-from livekappa.calibration.histogram import Inspection
-from livekappa.calibration.ledger import MOST_PIECES, Ledger, averaged_stretch, piece_length
-from livekappa.calibration.methods import known_sensitivity
+from livekappa.calibration.likelihood.scoring import FLOOR, FREQUENCY
+from livekappa.calibration.methods.budget import plain_value, positive_value
+from livekappa.calibration.methods.histogram import Inspection
+from livekappa.calibration.methods.passive import known_sensitivity
 from livekappa.calibration.probes import Trap
 from livekappa.calibration.result import Result
-from livekappa.calibration.scoring import FLOOR, FREQUENCY
+from livekappa.calibration.tracking.ledger import MOST_PIECES, Ledger, averaged_stretch, piece_length
 from livekappa.dsp.blocks import History
 from livekappa.fit.uncertainty import Uncertainty
 from livekappa.physics import detectors, trap

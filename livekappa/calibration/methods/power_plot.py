@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from livekappa.calibration.display import printable
-from livekappa.calibration.power_series import MILLIWATT, PN_PER_NM, PowerSeries
+from livekappa.calibration.methods.power_series import MILLIWATT, PN_PER_NM, PowerSeries
 from livekappa.calibration.report.sheet import BLUE, FAINT, ORANGE, STYLE
 
 PANEL_INCHES = 5.2, 4.4

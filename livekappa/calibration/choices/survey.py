@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from livekappa.calibration import masking
-from livekappa.calibration.model import TERMS, Data, Layout, Model, Solution, guess, resolution_hz
+from livekappa.calibration.choices import masking
+from livekappa.calibration.choices.selection import Candidates, Choice, is_plausible, is_swapped
+from livekappa.calibration.likelihood.model import TERMS, Data, Layout, Model, Solution, guess, resolution_hz
+from livekappa.calibration.likelihood.scoring import PARAMETERS
+from livekappa.calibration.likelihood.shapes import Shape
 from livekappa.calibration.result import Reason
-from livekappa.calibration.scoring import PARAMETERS
-from livekappa.calibration.selection import Candidates, Choice, is_plausible, is_swapped
 from livekappa.calibration.setup import FitSettings
-from livekappa.calibration.shapes import Shape
 from livekappa.dsp import spurs
 from livekappa.dsp.binning import Bins
 from livekappa.dsp.cliffs import cliff_hz

@@ -7,9 +7,9 @@ import numpy as np
 
 from livekappa.calibration import reasons
 from livekappa.calibration.calibrator import Calibrator, Fitted
-from livekappa.calibration.model import Solution
+from livekappa.calibration.likelihood.model import Solution
+from livekappa.calibration.likelihood.scoring import DIODE_ALPHA_SQUARED, DIODE_FREQUENCY
 from livekappa.calibration.result import Result
-from livekappa.calibration.scoring import DIODE_ALPHA_SQUARED, DIODE_FREQUENCY
 from livekappa.fit.uncertainty import covariance_from_information
 from livekappa.physics.arrays import Array
 

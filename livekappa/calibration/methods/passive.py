@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from livekappa.calibration import reasons
+from livekappa.calibration.likelihood.shapes import MICROMETRE, bead_of, fluid_of
 from livekappa.calibration.probes import Cantilever, Probe, Trap
 from livekappa.calibration.result import Reason
-from livekappa.calibration.shapes import MICROMETRE, bead_of, fluid_of
 from livekappa.physics import cantilever, drag, trap
 
 NANOMETRE = 1e-9

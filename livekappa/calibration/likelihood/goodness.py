@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from livekappa.calibration.model import Data, resolution_hz
+from livekappa.calibration.choices.survey import Plan
+from livekappa.calibration.likelihood.model import Data, resolution_hz
 from livekappa.calibration.result import Fit, Result
-from livekappa.calibration.survey import Plan
 from livekappa.dsp.binning import Bins
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.physics.arrays import Array

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livekappa.calibration.likelihood.scoring import BEAD, IMMERSED, OSCILLATOR
 from livekappa.calibration.probes import Cantilever, Trap
-from livekappa.calibration.scoring import BEAD, IMMERSED, OSCILLATOR
 from livekappa.calibration.setup import FitSettings
 from livekappa.physics import cantilever, detectors, drag, fluids
 from livekappa.physics.arrays import Array, Values

@@ -9,18 +9,18 @@ import numpy as np
 
 from livekappa import fit
 from livekappa.calibration import reasons
-from livekappa.calibration.budget import Budget, plain_value
-from livekappa.calibration.checks import IMPRECISE, POOR_MODEL_ERROR, UNDETERMINED
-from livekappa.calibration.goodness import show_fit, show_spectrum
-from livekappa.calibration.methods import derive
-from livekappa.calibration.model import Data, Layout
+from livekappa.calibration.choices.checks import IMPRECISE, POOR_MODEL_ERROR, UNDETERMINED
+from livekappa.calibration.choices.selection import POOR_P_VALUE
+from livekappa.calibration.choices.survey import Plan, Survey
+from livekappa.calibration.choices.trap_survey import STEEPEST_SLOPE
+from livekappa.calibration.likelihood.goodness import show_fit, show_spectrum
+from livekappa.calibration.likelihood.model import Data, Layout
+from livekappa.calibration.likelihood.shapes import LORENTZIAN
+from livekappa.calibration.methods.budget import Budget, plain_value
+from livekappa.calibration.methods.passive import derive
 from livekappa.calibration.probes import Probe, Trap
 from livekappa.calibration.result import Reason, Result
-from livekappa.calibration.selection import POOR_P_VALUE
 from livekappa.calibration.setup import FitSettings
-from livekappa.calibration.shapes import LORENTZIAN
-from livekappa.calibration.survey import Plan, Survey
-from livekappa.calibration.trap_survey import STEEPEST_SLOPE
 from livekappa.dsp.spectrum import Spectrum
 from livekappa.errors import InputError, unknown
 from livekappa.physics.arrays import Array

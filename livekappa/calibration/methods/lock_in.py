@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.calibration.ledger import Ledger, piece_length
+from livekappa.calibration.tracking.ledger import Ledger, piece_length
 from livekappa.dsp.blocks import History
 from livekappa.physics.arrays import Array
 

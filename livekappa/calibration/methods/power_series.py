@@ -60,7 +60,7 @@ class PowerSeries(msgspec.Struct, frozen=True, kw_only=True):
     def plot(self) -> "Figure":
         import matplotlib.pyplot as plt
 
-        from livekappa.calibration.power_plot import draw_series
+        from livekappa.calibration.methods.power_plot import draw_series
 
         return draw_series(plt.figure(), [self])
 

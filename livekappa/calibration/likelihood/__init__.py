@@ -1,0 +1,1 @@
+"""The line shapes, and their fit to a binned spectrum by the gamma likelihood."""

@@ -1,0 +1,1 @@
+"""Following a stream: from inputs to signals, and from one steady stretch to the next."""
