@@ -132,7 +132,8 @@ def test_a_change_is_announced():
     script = [{"kind": "stiffness", "at_s": 8, "factor": 2}]
     with Daemon(tables(source={"script": script, "speed": 10})) as daemon, Listener(daemon.endpoint) as listener:
         event = listener.event("change")
-        after = listener.result(lambda result: is_good(result) and result.first_sample > 7 * 20_000)
+        listener.result(lambda result: (result.first_sample or 0) > 7 * 20_000)
+        after = listener.result(lambda result: is_good(result) and result.fit.averages > 20)
     assert event.channel == "x"
     assert after.values["corner_frequency"].value == pytest.approx(800, rel=0.2)
 
