@@ -10,7 +10,7 @@ from scipy import signal
 
 from benchmarks import grid
 from benchmarks.timing import compare, duration, race, row
-from livekappa import Calibrator, calibrate, calibrate_spectrum
+from livekappa import Calibrator, Stage, calibrate, calibrate_channels, calibrate_spectrum
 from livekappa.dsp import Welch
 from livekappa.dsp.periodograms import FFTS_AT_ONCE
 
@@ -76,6 +76,17 @@ def whole_record(duration_s, target="2x"):
     compare(f"calibrate, {duration_s} s at {RATE_HZ} S/s", ours_s, "pylake", pylake_s, target)
 
 
+def active(duration_s=10):
+    rig = TRAP.simulator(stage_amplitude_um=0.5)
+    signals = dict(zip(rig.channels, rig.read(duration_s * RATE_HZ), strict=True))
+    driven = {"active_calibration": True, "driving_data": signals["stage"], "driving_frequency_guess": 37}
+    ours_s, pylake_s = race(
+        lambda: calibrate_channels(signals, RATE_HZ, TRAP.probe, stage=Stage(um_per_v=1)),
+        lambda: lk.calibrate_force(signals["x"], **BEAD, sample_rate=RATE_HZ, hydrodynamically_correct=True, **driven),
+    )
+    compare(f"Active calibration, {duration_s} s", ours_s, "pylake", pylake_s, "2x")
+
+
 def lever(case):
     samples, _ = case.record(0)
     [seconds] = race(lambda: calibrate(samples, case.sample_rate_hz, case.probe))
@@ -90,6 +101,7 @@ def main():
     refitting()
     for duration_s, target in ((1, "2x"), (10, "2x"), (60, "4x"), (600, "2x")):
         whole_record(duration_s, target)
+    active()
     for case in (grid.USUAL_LEVER, grid.WET_LEVER, grid.SHARP_LEVER):
         lever(case)
 

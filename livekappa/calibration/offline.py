@@ -64,7 +64,7 @@ def calibrate_channels(
         shapes = [row.shape for row in rows[:MAX_CHANNELS]]
         raise InputError(f"signals must be 1 to {MAX_CHANNELS} vectors of one length, not of shapes {shapes}")
     setup = Setup(probe=probe, fit=Calibrator(probe, **fit_settings).settings, qpd=qpd, stage=stage)
-    results = calibrate_recording(ArrayHistory(np.array(rows)), sample_rate_hz, list(signals), setup)
+    results = calibrate_recording(ArrayHistory(rows), sample_rate_hz, list(signals), setup)
     return {result.channel: result for result in results}
 
 

@@ -31,16 +31,18 @@ class History(Protocol):
 
 
 class ArrayHistory(NamedTuple):
-    """A (channels, n) array as a `History`."""
+    """A (channels, n) array, or a list of its rows, as a `History`."""
 
-    samples: Array
+    samples: Array | list[Array]
 
     def span(self) -> tuple[int, int]:
-        return 0, self.samples.shape[1]
+        return 0, len(self.samples[0])
 
     def blocks(self, start: int, stop: int) -> Iterator[Block]:
         for first in range(start, stop, BLOCK_SAMPLES):
-            yield Block(first, self.samples[:, first : min(stop, first + BLOCK_SAMPLES)])
+            part = slice(first, min(stop, first + BLOCK_SAMPLES))
+            rows = self.samples
+            yield Block(first, np.array([row[part] for row in rows]) if isinstance(rows, list) else rows[:, part])
 
 
 def real_array(name: str, values: ArrayLike) -> Array:

@@ -122,8 +122,8 @@ def _band_levels(power: Array, bits: Indices, bands: Indices, levels: Array) -> 
             total, squares, capped = 0.0, 0.0, 0.0
             for k in range(count):
                 value = values[k] * unit
-                capped += 0.0 if value < SPUR_CAP else SPUR_CAP
-                value = value if value < SPUR_CAP else SPUR_CAP
+                capped += SPUR_CAP * (value > SPUR_CAP)  # a branch here would keep the loop from vectorising
+                value = min(value, SPUR_CAP)
                 total += value
                 squares += value * value
             levels[row, 0, band] = total / unit
