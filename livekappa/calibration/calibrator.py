@@ -13,9 +13,9 @@ from livekappa.calibration.choices.lever_survey import survey_lever
 from livekappa.calibration.choices.survey import Plan, Survey
 from livekappa.calibration.choices.trap_survey import survey_trap
 from livekappa.calibration.likelihood.goodness import show_fit, show_spectrum, unfitted
-from livekappa.calibration.likelihood.line_shape import LineShape
 from livekappa.calibration.likelihood.model import Data, Solution, resolution_hz
 from livekappa.calibration.methods.budget import OWN, Budget, nuisance_values, shape_shift
+from livekappa.calibration.methods.line_shape import LineShape
 from livekappa.calibration.methods.passive import Derived, derive
 from livekappa.calibration.probes import Cantilever, Probe, Trap
 from livekappa.calibration.result import Reason, Result, Value

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from livekappa.calibration.calibrator import Calibrator, conclude
 from livekappa.calibration.choices.survey import FEWEST_POINTS
 from livekappa.calibration.inputs import Qpd, Stage
-from livekappa.calibration.likelihood.joint import with_shared_diode
+from livekappa.calibration.methods.joint import with_shared_diode
 from livekappa.calibration.pipeline import Pipeline
 from livekappa.calibration.probes import Probe
 from livekappa.calibration.result import Result

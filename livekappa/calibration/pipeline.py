@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.calibration.likelihood.joint import with_shared_diode
 from livekappa.calibration.methods.active import doubt_passive_results
 from livekappa.calibration.methods.crosstalk import Crosstalk
+from livekappa.calibration.methods.joint import with_shared_diode
 from livekappa.calibration.result import Result
 from livekappa.calibration.setup import Setup
 from livekappa.calibration.signals import Signals

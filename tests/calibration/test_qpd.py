@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from livekappa import Calibrator, InputError, Qpd, calibrate_channels, calibrate_file, fit
-from livekappa.calibration.likelihood.joint import with_shared_diode
+from livekappa.calibration.methods.joint import with_shared_diode
 from livekappa.calibration.offline import calibrate_recording
 from livekappa.calibration.setup import Setup
 from livekappa.daemon.service import Daemon
