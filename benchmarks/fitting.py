@@ -9,7 +9,7 @@ import lmfit
 import numpy as np
 
 import livekappa.fit as ours
-from benchmarks.timing import compare, duration, median_seconds, row
+from benchmarks.timing import compare, duration, median_seconds, race, row
 from tests.fit import cases
 
 BUDGET_S = 0.4
@@ -79,12 +79,42 @@ def lmfit_peak(x, y):
     return model.fit(y, start, x=x)
 
 
+def decay(x, height, tau, offset):
+    return height * np.exp(-x / tau) + offset
+
+
+def ringing(x, height, tau, omega, phase, offset):
+    return height * np.exp(-x / tau) * np.cos(omega * x + phase) + offset
+
+
+def fit_plainly(function, x, y, start):
+    return ours.fit(ours.Model(function, "x"), y, x, par0=start).paramUncert.std
+
+
+def lmfit_plainly(function, x, y, start):
+    model = lmfit.Model(function)
+    return model.fit(y, x=x, **dict(zip(model.param_names, start, strict=True)))
+
+
+def plain_functions():
+    """Every parameter is an argument, as a user of lmfit would write it."""
+    for function, truth, start in (
+        (decay, [3, 2, 1], [1, 1, 0.5]),
+        (ringing, [1.5, 2.5, 3, 0.4, 0.3], [1, 2, 2.8, 0.1, 0.1]),
+    ):
+        for points in (100, 10_000, 100_000):
+            x = np.linspace(0, 10, points)
+            problem = function, x, noisy(function(x, *truth), 0.05), start
+            ours_s, peer_s = race(partial(fit_plainly, *problem), partial(lmfit_plainly, *problem))
+            compare(f"fit: {function.__name__}, {points:,} points", ours_s, "lmfit", peer_s, "2x")
+
+
 def growth():
     for points in (100, 10_000, 100_000, 1_000_000):
         x, y = peak_data(points)
         job = partial(run, ours, partial(cases.peak, x=x), y, noiselvl=0.05)
-        seconds = median_seconds(job, BUDGET_S)
-        compare(f"fit: peak, {points:,} points", seconds, "lmfit", median_seconds(partial(lmfit_peak, x, y), BUDGET_S))
+        seconds, peer_s = race(job, partial(lmfit_peak, x, y))
+        compare(f"fit: peak, {points:,} points", seconds, "lmfit", peer_s, "2x")
         if points >= 10_000:
             tracemalloc.start()
             job()
@@ -96,6 +126,7 @@ def growth():
 def main():
     warnings.simplefilter("ignore")
     reference_cases()
+    plain_functions()
     growth()
 
 

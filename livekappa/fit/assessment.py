@@ -9,8 +9,8 @@ from scipy.special import chdtr, chdtrc
 from livekappa.fit.noise import ROUNDING
 from livekappa.fit.problem import Problem
 from livekappa.fit.regularization import information_criterion
-from livekappa.fit.solvers import column_norms, norm
-from livekappa.fit.uncertainty import FactoredUncertainty, root_from_jacobian, triangular_factor
+from livekappa.fit.solvers import column_norms, norm, root_from_jacobian, triangular_factor
+from livekappa.fit.uncertainty import FactoredUncertainty, placed
 from livekappa.physics.arrays import Array
 
 WILD = 4.0  # standard deviations, beyond which a robust fit counts a point out
@@ -26,17 +26,21 @@ class Assessment:
         self.data = data = problem.curve.data
         self.fitted, self.spread = problem.predict(values)
         self.scores = self.noise.scores(problem.y, self.fitted, self.spread)
-        self.counted = np.abs(self.scores) < (WILD if problem.loss else np.inf)
-        if (2 * data.sums(self.counted) < data.sizes).any() or self.counted.sum() <= len(problem.free):
-            self.counted[:] = True  # then it is the model or the noise level that is wild, and χ² should say so
-        self.points = data.sums(self.counted)
-        self.chi2 = data.sums(np.where(self.counted, self.scores, 0) ** 2)
+        if norm(self.scores) * self.noise.gain.item(0) < 1e3 * ROUNDING * problem.steps.signal:
+            self.scores = self._scores_without_rounding()
+        self.counted, self.points, squares = np.ones(len(self.scores), dtype=bool), data.sizes, self.scores**2
+        if problem.loss:
+            tame = np.abs(self.scores) < WILD
+            # Otherwise it is the model or the noise level that is wild, and χ² should say so.
+            if (2 * data.sums(tame) >= data.sizes).all() and tame.sum() > len(problem.free):
+                self.counted, self.points, squares = tame, data.sums(tame), np.where(tame, squares, 0)
+        self.chi2 = data.sums(squares)
 
         slopes = problem.jacobian(values) if len(problem.free) else np.zeros((len(problem.y), 0))
         if problem.loss:
             slopes[: len(problem.y)][~self.counted] = 0
         # Finite differences are good to about ten digits, and a design matrix to all of them.
-        is_exact = problem.is_separable and not len(problem.nonlinear)
+        is_exact = not (len(problem.nonlinear) or problem.penalises_linear)
         self.root, self.undetermined = root_from_jacobian(slopes, 1e-14 if is_exact else 1e-8)
         self._slopes = slopes[: len(problem.y)]
         if data.count == 1 and len(slopes) == len(problem.y) and not self.undetermined.any():
@@ -48,6 +52,14 @@ class Assessment:
                 self.parameters *= round(self.parameters.sum()) / self.parameters.sum()
         self.dof = np.maximum(self.points - self.parameters, 0)
         self.is_pooled = self.dof.min() < _LEAST_OWN_DOF
+
+    def _scores_without_rounding(self) -> Array:
+        """Residuals this small are blurred by the model's own rounding, which averages out over neighbouring values."""
+        problem, values, indices = self.problem, self.values, self.problem.nonlinear
+        shifts = np.spacing(values[indices]) * np.random.default_rng(0).integers(-50, 51, (8, len(indices)))
+        points = np.clip(values[indices] + np.vstack([shifts, -shifts]), *problem.bounds(indices))
+        total = sum(self.noise.scores(problem.y, *problem.predict(placed(values, indices, point))) for point in points)
+        return np.where(np.isfinite(total), total / len(points), self.scores)
 
     def scatter(self, squares: Array | None = None) -> Array:
         """The size of the residuals, in units of the noise level: the root of χ², or of `squares`, over the dof."""
@@ -97,23 +109,26 @@ class Assessment:
             norm(self.noise.gain) / math.sqrt(len(problem.y)) / np.maximum(column_norms(self._slopes), 1e-300)
         )
         scale[problem.free] = np.maximum(scale[problem.free], np.where(self.undetermined, 0, errors_if_alone))
-        scale[problem.nonlinear] = problem.steps.scale(self.values[problem.nonlinear], problem.nonlinear)
+        scale[problem.nonlinear] = [problem.steps.scale(self.values[n], n) for n in problem.nonlinear.tolist()]
         return scale
 
-    def criterion(self, name: str, sets: slice = slice(None)) -> float:
-        """`aic`, `aicc`, `bic` or `icc`, of some or all of the data sets."""
+    def criterion(self, name: str) -> float:
+        """`aic`, `aicc`, `bic` or `icc`."""
         if name == "icc":
             correlation_root = self.root / np.linalg.norm(self.root, axis=1)[:, None]
             return float(self.chi2.sum() - 2 * np.linalg.slogdet(correlation_root)[1])
+        return self._information_criteria(slice(None))[name]
+
+    def _information_criteria(self, sets: slice) -> dict[str, float]:
         squares, points = self.chi2[sets], self.points[sets]
+        count, parameters = float(points.sum()), float(self.parameters[sets].sum())
         if self.noise.origin == "given":
-            squares, points = squares.sum(keepdims=True), points.sum(keepdims=True)
+            fit_term = count * np.log(squares.sum() / count)
         else:
             # An estimated level differs from model to model, so take it back out.
             level = self.noise.level if self.noise.weights is None else self.noise.gain
-            squares = squares * np.array([level[where.start] for where in self.data.sets[sets]]) ** 2
-        fit_term = float(points @ np.log(squares / points))
-        return information_criterion(name, fit_term, float(points.sum()), float(self.parameters[sets].sum()))
+            fit_term = points @ np.log(squares * [level[where.start] ** 2 for where in self.data.sets[sets]] / points)
+        return {name: information_criterion(name, fit_term, count, parameters) for name in ("aic", "aicc", "bic")}
 
     def statistics(self, sets: slice) -> dict[str, float]:
         """The goodness of fit of some or all of the data sets."""
@@ -121,7 +136,7 @@ class Assessment:
         points = slice(chosen[0].start, chosen[-1].stop)
         counted = self.counted[points] if self.problem.loss else slice(None)
         y, scores = self.problem.y[points][counted], self.scores[points][counted]
-        residuals, centred, changes = y - self.fitted[points][counted], y - y.mean(), np.diff(scores)
+        residuals, centred, changes = y - self.fitted[points][counted], y - y.sum() / len(y), scores[1:] - scores[:-1]
         squares, dof = residuals @ residuals, self.dof[sets].sum()
         chi2 = dof if self.noise.origin == "residuals" else self.chi2[sets].sum()
         if dof < 0.5 or self.noise.origin == "residuals":
@@ -139,7 +154,7 @@ class Assessment:
             "sum_of_squares": squares,
             "rmsd": np.sqrt(squares / len(y)),
             "R2": 1 - squares / (centred @ centred),
-            **{name: self.criterion(name, sets) for name in ("aic", "aicc", "bic")},
+            **self._information_criteria(sets),
             "autocorr": abs(2 - changes @ changes / (scores @ scores)) if scores.any() else 0.0,
         }
         return {name: float(value) for name, value in statistics.items()}

@@ -21,7 +21,10 @@ class Data:
             raise InputError(f"y holds {len(given)} data set(s), but the model gives {count} response(s)")
         self.count = count
         self.whole = [real_vector(values, self.label("y", n)) for n, values in enumerate(given)]
-        self.keep = [~np.ma.getmaskarray(values).ravel() for values in given]
+        self.keep = [
+            ~np.ma.getmaskarray(values).ravel() if np.ma.isMaskedArray(values) else np.ones(len(whole), dtype=bool)
+            for values, whole in zip(given, self.whole, strict=True)
+        ]
         if mask is not None:
             for keep, chosen in zip(self.keep, self._spread(mask, "mask"), strict=True):
                 require((chosen == 0) | (chosen == 1), chosen, "mask", "True (keep the point) or False")
@@ -31,12 +34,15 @@ class Data:
                 keep &= weight != 0
         for n, (values, keep) in enumerate(zip(self.whole, self.keep, strict=True)):
             require(np.isfinite(values) | ~keep, values, self.label("y", n), "finite, or left out with mask=")
-            if not keep.any():
+            if not np.count_nonzero(keep):
                 raise InputError(f"too few points: {self.label('y', n)} has none to fit")
-        self.sizes = np.array([np.count_nonzero(keep) for keep in self.keep])
-        self.sets = [slice(*ends) for ends in pairwise(accumulate(self.sizes.tolist(), initial=0))]
-        self.rows = [slice(None) if keep.all() else keep for keep in self.keep]
+        sizes = [int(np.count_nonzero(keep)) for keep in self.keep]
+        self.sizes = np.array(sizes)
+        self.sets = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self.rows = [slice(None) if size == len(keep) else keep for size, keep in zip(sizes, self.keep, strict=True)]
         self.y = self.join(self.whole)
+        if (size := np.abs(self.y).max()) and not 1e-120 < size < 1e120:
+            raise InputError(f"y is of size {size:.0e}, whose squares are out of range; change its units")
 
     def label(self, name: str, n: int) -> str:
         return f"{name} of data set {n + 1}" if self.count > 1 else name
@@ -49,7 +55,7 @@ class Data:
 
     def sums(self, values: np.ndarray) -> Array:
         """The total over each data set of a joined vector."""
-        return np.array([values[points].sum() for points in self.sets])
+        return np.add.reduceat(values, [points.start for points in self.sets], dtype=float)
 
     def positive(self, value: Any, name: str, or_zero: bool = False) -> Array:
         """An option that is one number, or one for each data set, or one for each point, as a joined vector."""
@@ -66,15 +72,12 @@ class Data:
             each = [value] * self.count
         else:
             raise InputError(f"{name} has {len(value)} entries, but there are {self.count} data sets")
-        arrays = [real_array(_as_numbers(entry), name).ravel() for entry in each]
+        each = [True if entry is None and name == "mask" else entry for entry in each]
+        arrays = [real_array(entry, name, bools=True).ravel() for entry in each]
         for n, (array, y) in enumerate(zip(arrays, self.whole, strict=True)):
             if array.size not in (1, len(y)):
                 raise InputError(f"{self.label(name, n)} has length {array.size}, but y has length {len(y)}")
         return [a if a.size == len(y) else a.repeat(len(y)) for a, y in zip(arrays, self.whole, strict=True)]
-
-
-def _as_numbers(value: Any) -> Any:
-    return np.multiply(value, 1) if np.asarray(value).dtype == bool else value
 
 
 def _is_sequence(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Nonlinear least squares: scipy's solvers, kept within bounds and checked for having really converged."""
+"""Nonlinear least squares: Gauss-Newton and scipy's solvers, kept within bounds and checked for convergence."""
 
 import math
 from collections.abc import Callable
@@ -7,24 +7,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import least_squares, leastsq
 
-from livekappa.fit.solvers import Bounds, column_norms, norm
-from livekappa.fit.uncertainty import triangular_factor
+from livekappa.fit.solvers import Bounds, column_norms, least_squares_step, norm, triangular_factor
 from livekappa.physics.arrays import Array
 
 _TOLERANCE = 1e-15
 _MOST_STEPS_OUT_OF_BOUNDS = 6  # any more, and the minimum is likely to lie on a bound
 _ROUNDS = 8
+_KEPT_PROMISE = 0.75
+_LEAST_PART = 0.3  # of an undamped step; if less of it is within reach, its direction is not to be trusted
 
 
 class _Stride(NamedTuple):
     first_step: float  # relative to the parameters; MINPACK's default of 100 leaps onto plateaus
     by_slope: bool  # whether steps are measured by their effect on the residuals, or by the parameters' sizes
+    is_bold: bool = False  # whether undamped steps come first
 
 
 # A path can end on a plateau, where some parameter no longer matters. Another stride then takes another path.
-_STRIDES = (_Stride(0.1, by_slope=True), _Stride(0.1, by_slope=False), _Stride(1, by_slope=True))
+_STRIDES = (_Stride(0.1, by_slope=True, is_bold=True), _Stride(0.1, by_slope=False), _Stride(1, by_slope=True))
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Objective:
     """A sum of squares."""
 
     residuals: Callable[[Array], Array]
-    jacobian: Callable[[Array, Array | None], Array]  # given the residuals there, a rough one at half the work
+    jacobian: Callable[[Array, bool], Array]  # if true, a rough one at half the work
     sizes: Callable[[Array], Array]  # how far each parameter may sensibly move
     signal: Callable[[], float]  # the response's norm, which sets the rounding of the residuals
     roughly: bool  # a thousandth of a standard error is near enough
@@ -47,7 +50,7 @@ class Minimum(NamedTuple):
 
 
 def minimize(objective: Objective, start: Array, bounds: Bounds, max_iterations: int) -> Minimum:
-    """Levenberg-Marquardt, handing over to a reflective trust region once a bound is in the way."""
+    """Gauss-Newton while that goes well, then Levenberg-Marquardt, or a trust region once a bound is in the way."""
     best, iterations = Minimum(start, math.inf, 0, False, ""), 0
     for stride in _STRIDES:
         descent = _Descent(objective, start, bounds, max_iterations - iterations, stride)
@@ -77,11 +80,11 @@ class _Descent:
         self, objective: Objective, start: Array, bounds: Bounds, max_iterations: int, stride: _Stride
     ) -> None:
         self.objective, self.bounds, self.max_iterations = objective, bounds, max_iterations
-        self.stride = stride
+        self.stride, self.limits = stride, np.transpose(bounds).tolist()
         self.best, self.residuals = start, objective.residuals(start)
         self.length = norm(self.residuals)
         self.step, self.in_errors = np.zeros(len(start)), math.inf
-        self.first_axis = np.eye(len(start) + 1)[0]
+        self.first_axis = np.array([1.0] + [0.0] * len(start))
         self.iterations = self.steps_out = 0
         self.is_near = False  # to the minimum, from where on the derivatives are central differences
         self.is_bounded = self.has_arrived = self.met_nan = False
@@ -92,7 +95,7 @@ class _Descent:
             length, mode, self.met_nan = self.length, (self.is_bounded, self.is_near), False
             solver = self._trust_region if self.is_bounded else self._levenberg_marquardt
             with suppress(_Stop):
-                self._jacobian(self.best)
+                self._gauss_newton()
                 solver(self.objective.sizes(self.best))
             if self.iterations >= self.max_iterations and not self.has_arrived:
                 return self._outcome(False, "ran out of iterations")
@@ -112,11 +115,14 @@ class _Descent:
 
     def is_degenerate(self) -> bool:
         """Whether some sensible move of the parameters leaves the residuals all but unchanged."""
-        effects = np.linalg.svd(self.slopes * self.objective.sizes(self.best), compute_uv=False)
+        effects = lapack.dgesvd(self.slopes * self.objective.sizes(self.best), compute_uv=False)[1]
         return bool(effects[-1] < 1e-7 * effects[0] + 1e-3 * self.length / math.sqrt(len(self.residuals)))
 
     def _outcome(self, converged: bool, message: str) -> Minimum:
         return Minimum(self.best, self.length**2, self.iterations, converged, message)
+
+    def _is_outside(self, point: Array) -> bool:
+        return any(x < low or x > high for x, (low, high) in zip(point.tolist(), self.limits, strict=True))
 
     def _is_stationary(self) -> bool:
         """Solvers also stop when they are stuck, so look at the slope itself."""
@@ -131,12 +137,27 @@ class _Descent:
         """Comparing costs gives out at half the digits. Gauss-Newton steps gain more, for as long as they shrink."""
         for _ in range(5):
             before, point, distance = (self.best, self.residuals, self.length), self.best - self.step, self.in_errors
-            if self.has_arrived or distance > 1e-2 or ((point < self.bounds[0]) | (point > self.bounds[1])).any():
+            if self.has_arrived or distance > 1e-2 or self._is_outside(point):
                 return
             self._residuals(point, slack=1e-6)
             self._update_slopes(self.best)
             if not self.in_errors < distance:
                 self.best, self.residuals, self.length = before
+                return
+
+    def _gauss_newton(self) -> None:
+        """Undamped steps, for as long as each gains most of what it promises: from a fair start, all the way."""
+        while True:
+            self._jacobian(self.best)
+            start = self.best
+            part = 1 / max(1, *map(abs, (self.step / self.objective.sizes(start)).tolist()))
+            point = start - part * self.step
+            promise = part * (2 - part) * self.in_errors**2 / len(self.residuals)  # as a fraction of the cost
+            if not self.stride.is_bold or part < _LEAST_PART or self._is_outside(point):
+                return
+            # A gain within the cost's rounding cannot be checked, and the step is then the better judge.
+            self._residuals(point, slack=math.sqrt(max(1 - _KEPT_PROMISE * promise, 0)) - 1 + 1e-14)
+            if self.best is start:
                 return
 
     def _levenberg_marquardt(self, sizes: Array) -> None:
@@ -175,7 +196,7 @@ class _Descent:
         if point.tobytes() == self.best.tobytes():
             return self.length * self.first_axis
         wall = 100 * self.length  # enough to turn a solver back
-        if np.count_nonzero((point < self.bounds[0]) | (point > self.bounds[1])):
+        if self._is_outside(point):
             self.steps_out += 1
             if self.steps_out > _MOST_STEPS_OUT_OF_BOUNDS:
                 self.is_bounded = True
@@ -199,17 +220,18 @@ class _Descent:
     def _update_slopes(self, point: Array) -> None:
         is_best = point.tobytes() == self.best.tobytes()
         residuals = self.residuals if is_best else self.objective.residuals(point)
-        slopes = self.objective.jacobian(point, None if self.is_near else residuals)
-        rotated = triangular_factor(np.concatenate([residuals[None], slopes.T]).T)
+        slopes = self.objective.jacobian(point, not self.is_near)
+        rotated = triangular_factor(slopes, first=residuals)
         self.slopes, self.slopes_for = rotated[:, 1:], (point.tobytes(), self.is_near)
 
         # The Gauss-Newton step says how far there is to go, both in digits and in standard errors.
-        norms = np.maximum(column_norms(self.slopes), 1e-300)
-        step = np.linalg.lstsq(self.slopes / norms, rotated[:, 0], rcond=1e-12)[0] / norms
-        change = max(norm(self.slopes @ step) - 1e-15 * self.objective.signal(), 0.0)
+        step = least_squares_step(self.slopes, rotated[:, 0], 1e-12)
+        change = max(norm(self.slopes.dot(step)) - 1e-15 * self.objective.signal(), 0.0)
         in_errors = change * math.sqrt(len(residuals)) / (self.length or 1.0)
-        in_digits = np.abs(step / point).max()
+        in_digits = max(map(abs, (step / point).tolist())) if in_errors < 1 else math.inf
+        # The next step will shrink about as this one did, which tells when precise derivatives are due.
+        rate = min(in_errors / (self.in_errors or 1.0), 1) if self.in_errors < math.inf else 1
         self.step, self.in_errors = step, in_errors
         self.has_arrived = self.is_near and is_best and (in_errors < 1e-7 or (in_errors < 1e-3 and in_digits < 3e-8))
         self.has_arrived |= self.objective.roughly and is_best and in_errors < 1e-3
-        self.is_near |= in_errors < 1e-3 or (in_errors < 1 and in_digits < 1e-5)
+        self.is_near |= in_errors < 1e-5 or (rate * in_errors < 1e-3 and rate * in_digits < 3e-8)

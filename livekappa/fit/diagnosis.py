@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-from livekappa.fit.noise import SD_PER_MEDIAN_DEVIATION
+from livekappa.fit.noise import robust_sd
 from livekappa.fit.uncertainty import Mask
 from livekappa.physics.arrays import Array
 
@@ -87,7 +87,7 @@ def diagnose_parameters(estimates: Estimates, undetermined: Mask) -> Iterator[Di
             continue
         if lost[where].any():
             advice = (
-                "Use fewer elements, or smooth them with reg=True."
+                "Use fewer elements, centre a polynomial's x on zero, or smooth them with reg=True."
                 if parameter.size > 1
                 else "Start it where it affects the curve, measure where it matters, or freeze it."
             )
@@ -169,9 +169,8 @@ def _diagnose_residuals(result: FitResult, n: int) -> Iterator[Diagnosis]:
         )
         yield Diagnosis("correlated_residuals", "bad" if stats["autocorr"] > 1 else "doubtful", message)
 
-    axis = assessment.problem.curve.axis(n)
-    order = slice(None) if axis is None else np.argsort(axis[assessment.data.rows[n]][counted], kind="stable")
-    ratio = _change_of_size(scores[order])
+    order = assessment.problem.curve.order(n)
+    ratio = _change_of_size(assessment.scores[points][order][counted[order]])
     if ratio > 1.5:
         advice = (
             "check averages="
@@ -190,7 +189,7 @@ def _diagnose_residuals(result: FitResult, n: int) -> Iterator[Diagnosis]:
         )
         yield Diagnosis("wild_points", "note", message)
     elif ratio <= 1.5 and len(scores) >= 20:
-        typical = SD_PER_MEDIAN_DEVIATION * np.median(np.abs(scores))
+        typical = robust_sd(scores)
         wild = np.count_nonzero(np.abs(scores) > (6 + 100 / len(scores)) * typical)
         if wild and typical:
             message = f"{wild} point(s) lie far from the rest and may be steering the fit. Try loss='cauchy', or mask=."

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from livekappa.errors import InputError, unknown
+from livekappa.fit.inputs import real_array
 from livekappa.fit.layout import Layout
 from livekappa.fit.model import Model, function_arguments, refuse_hidden
 from livekappa.fit.uncertainty import Uncertainty
@@ -67,6 +69,7 @@ class Estimates:
         with np.errstate(all="ignore"):
             response = function(self.param.copy())
             if not (isinstance(response, list) and np.ndim(response[0])):
+                real_array(response, "what is propagated", bools=True)
                 return _bounded(self.paramUncert.propagate(function, self._step_scale()), lb, ub)
             joined = _bounded(
                 self.paramUncert.propagate(lambda values: np.concatenate(function(values)), self._step_scale()), lb, ub
@@ -77,17 +80,20 @@ class Estimates:
     def _bind(self, model: Model | Callable[..., Any], constants: Sequence[Any]) -> Callable[[Array], Any]:
         known = self.layout.parameters
         if not isinstance(model, Model):
-            others = [name for name in function_arguments(model) if name not in known]
+            arguments = function_arguments(model)
+            others = [name for name in arguments if name not in known]
+            defaults = takewhile(lambda value: value is not None, map(arguments.get, others[len(constants) :]))
+            constants = [*constants, *defaults]
             model = Model(model, others[: len(constants)])
         if [part.function for part in model.parts] == [part.function for part in self._fitted_model.parts]:
             model = model.as_fitted() if "scale" in known else model  # the fitted model itself keeps its scale
-        defaults = {}
+        frozen = {}
         for name, parameter in model.parameters.items():
             if name not in known:
                 if not parameter.frozen:
                     raise InputError(f"{name!r} is neither a constant that was given nor one of {', '.join(known)}")
-                defaults[name] = parameter.value
-        return partial(self._call, model, defaults | model.name_constants(constants))
+                frozen[name] = parameter.value
+        return partial(self._call, model, frozen | model.name_constants(constants))
 
     def _call(self, model: Model, given: dict[str, Any], values: Array) -> Any:
         return model(

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from livekappa.errors import InputError
-from livekappa.fit.assessment import Assessment
+from livekappa.fit.bootstrap import bootstrap_samples
 from livekappa.fit.curve import Curve
 from livekappa.fit.data import Data
 from livekappa.fit.inputs import choice, whole_number
+from livekappa.fit.losses import LOSSES
 from livekappa.fit.model import Model, require_model
-from livekappa.fit.noise import LOSSES, choose_noise
+from livekappa.fit.noise import choose_noise
 from livekappa.fit.penalty import Penalty, PenaltyTerm
 from livekappa.fit.problem import Problem
 from livekappa.fit.regularization import Smoothing
 from livekappa.fit.result import FitResult
-from livekappa.fit.search import Search, bootstrap_samples
+from livekappa.fit.search import Search
 from livekappa.fit.uncertainty import SampledUncertainty, Uncertainty
 
 
@@ -75,30 +76,34 @@ def fit(
     whole_number(max_iterations, "max_iterations", 1, 10_000_000)
     if bootstrap != 0:
         whole_number(bootstrap, "bootstrap", 2, 1_000_000)
+    if reweight not in (None, True, False):
+        raise InputError(f"reweight must be True or False, not {reweight!r}")
     robust = None if loss is None else LOSSES[choice(loss, "loss", list(LOSSES))]
+    if robust and noise == "log":  # it would trim the logarithm's long lower tail, and come out up to 15% high
+        raise InputError("a robust loss is biased in log space; use noise='gamma'")
     smoothing = Smoothing.from_options(reg, regparam, regparamrange)
     listed = penalties if isinstance(penalties, Sequence) else [] if penalties is None else [penalties]
-    rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0, 2**64))
+    if seed is not None:
+        whole_number(seed, "seed", 0, 2**64)
 
     # Trial steps overflow as a matter of course. What matters is checked, and reported in words.
     with np.errstate(all="ignore"):
         data = Data(y, len(model.parts), masks if mask is None else mask, weights)
         curve = Curve(model.as_fitted(), constants, par0, data)
-        scatter = choose_noise(data, noise, noiselvl, averages, weights, xerr)
+        scatter = choose_noise(curve, noise, noiselvl, averages, weights, xerr)
         if reweight is None:
             reweight = scatter.origin != "given" and not (curve.layout.is_free & ~curve.layout.is_linear).any()
         if scatter.origin == "differences" and (reweight or robust):
             scatter = replace(scatter, origin="residuals")
         problem = Problem(curve, scatter, robust, [PenaltyTerm(p, curve.layout) for p in listed], max_iterations)
         search = Search(problem, smoothing)
-        _require_enough_points(problem)
-        minimum = search.run(starts, rng)
-        assessment = Assessment(problem, minimum.values)
         from_residuals = reweight or scatter.origin != "given"
+        _require_enough_points(problem, from_residuals or robust is not None)
+        minimum, assessment = search.run(starts, seed)
         uncertainty: Uncertainty
         if bootstrap:
             uncertainty = SampledUncertainty(
-                minimum.values, bootstrap_samples(assessment, bootstrap, from_residuals, rng)
+                minimum.values, bootstrap_samples(assessment, bootstrap, from_residuals, seed)
             )
         else:
             uncertainty = assessment.uncertainty(from_residuals)
@@ -107,9 +112,8 @@ def fit(
         )
 
 
-def _require_enough_points(problem: Problem) -> None:
+def _require_enough_points(problem: Problem, needs_scatter: bool) -> None:
     unknowns = len(problem.free) - len(problem.operator)
-    is_given = problem.noise.origin == "given"
-    if len(problem.y) < unknowns + (not is_given):
-        also = "" if is_given else " and a noise level"
+    if len(problem.y) < unknowns + needs_scatter:
+        also = " and a noise level" if needs_scatter else ""
         raise InputError(f"too few points: {len(problem.y)} cannot determine {unknowns} free parameters{also}")

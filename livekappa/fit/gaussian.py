@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livekappa.errors import InputError
+from livekappa.fit.inputs import real_array
 from livekappa.fit.uncertainty import Uncertainty
 from livekappa.physics.arrays import Array
 
@@ -36,7 +37,9 @@ class GaussianFit:
     @property
     def sdUncert(self) -> Uncertainty:
         sd = self.sd
-        return _WidthUncertainty(sd, self.covariance**2 / np.multiply.outer(sd, sd) / (2 * self.count), self.dof)
+        return _WidthUncertainty(
+            sd, (self.covariance / np.sqrt(np.multiply.outer(sd, sd))) ** 2 / (2 * self.count), self.dof
+        )
 
     @property
     def covarianceUncert(self) -> Uncertainty:
@@ -80,14 +83,14 @@ def fit_gaussian(samples: ArrayLike, weights: ArrayLike | None = None, *, mean: 
     `weights` says how often each sample occurred, as a histogram's counts do. Give `mean` if it is known.
     The errors assume independent samples.
     """
-    values = np.asarray(samples, dtype=float)
+    values = real_array(samples, "samples")
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2):
         raise InputError(f"samples must be a vector, or a table with a point in each row, not of shape {values.shape}")
     if not np.isfinite(values).all():
-        raise InputError("the samples contain NaN or infinity")
-    counts = np.ones(len(values)) if weights is None else np.asarray(weights, dtype=float)
+        raise InputError("the samples contain NaN, infinity or masked entries")
+    counts = np.ones(len(values)) if weights is None else real_array(weights, "weights")
     if counts.shape != (len(values),):
         raise InputError(f"there are {len(values)} samples but {counts.size} weights")
     count = float(counts.sum())
@@ -101,7 +104,7 @@ def fit_gaussian(samples: ArrayLike, weights: ArrayLike | None = None, *, mean: 
     if mean is None:
         typical = values[counts.argmax()]  # averaging about a sample keeps the mean of equal samples exact
         centre = typical + counts @ (values - typical) / count
-    elif np.size(mean) in (1, dimensions) and np.isfinite(mean).all():
+    elif np.size(mean) in (1, dimensions) and np.isfinite(real_array(mean, "mean")).all():
         centre = np.full(dimensions, mean, dtype=float).reshape(values.shape[1:])
     else:
         raise InputError(f"mean must be finite and have the samples' {dimensions} dimension(s)")

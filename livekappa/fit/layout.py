@@ -1,6 +1,5 @@
 """A model's parameters as one vector, which is how the solvers see them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,29 +47,28 @@ class Layout:
 
     def _place(self, name: str) -> None:
         parameter, where = self.parameters[name], self.slices[name]
-        lower, upper = bounds_of(parameter, name)
-        self.lower[where], self.upper[where] = lower, upper
+        lower, upper = self.lower[where], self.upper[where] = bounds_of(parameter, name)
         self.is_linear[where] = parameter.linear
         self.is_free[where] = (lower < upper) & (not parameter.frozen)
         given = parameter.value if parameter.frozen else self.starts[name]
         if given is None:
-            self.start[where] = np.clip(0, lower, upper)
+            self.start[where] = np.minimum(np.maximum(0, lower), upper)
             return
         what = f"the {'frozen' if parameter.frozen else 'start'} value of {name}"
         start = self.start[where] = elements(given, parameter, what)
-        outside = (start < lower) | (start > upper) | np.isinf(start)
-        if outside.any():
-            n = outside.argmax()
-            raise InputError(f"{what}, {start[n]:g}, is outside its bounds [{lower[n]:g}, {upper[n]:g}]")
+        if np.count_nonzero(outside := (start < lower) | (start > upper) | (abs(start) == np.inf)):
+            n = where.start + np.argmax(outside)
+            raise InputError(f"{what}, {self.start[n]:g}, is outside its bounds [{self.lower[n]:g}, {self.upper[n]:g}]")
 
     def _named(self, par0: Any) -> dict[str, Any]:
         if par0 is None:
             return {}
-        if isinstance(par0, Mapping):
+        if hasattr(par0, "keys"):
+            par0 = dict(par0)
             for name in par0:
                 if name not in self.parameters:
                     raise unknown("parameter", str(name), self.parameters)
-            return dict(par0)
+            return par0
         values = real_array(par0, "par0").ravel()
         nonlinear = [name for name, parameter in self.parameters.items() if not parameter.linear]
         if len(values) == len(self.start):

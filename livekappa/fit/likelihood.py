@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from livekappa.errors import InputError
 from livekappa.fit.diagnosis import diagnose_parameters, gravest_first
 from livekappa.fit.estimates import Estimates
-from livekappa.fit.inputs import real_array, whole_number
+from livekappa.fit.inputs import cause_of_nan, real_array, whole_number
 from livekappa.fit.layout import Layout
 from livekappa.fit.model import Model, require_model
 from livekappa.fit.steps import guarded
@@ -67,10 +67,11 @@ class _Surface:
         self.bounds = layout.lower[self.free], layout.upper[self.free]
         self.start = layout.start[self.free]
         self.widths = np.where(self.start == 0, 1.0, np.abs(self.start))
-        if not np.isfinite(real_array(self._terms(self.start), "the log-likelihood")).all():
-            faulty = [n for n, v in constants.items() if np.asarray(v).dtype.kind == "f" and not np.isfinite(v).all()]
-            cause = f"because {faulty[0]} holds NaN or infinity" if faulty else "with the start values"
-            raise InputError(f"the log-likelihood is NaN or infinite {cause}")
+        terms = real_array(self._terms(self.start), "the log-likelihood")
+        if not terms.size:
+            raise InputError("too few points: the log-likelihood has no terms")
+        if not np.isfinite(terms).all():
+            raise InputError(f"the log-likelihood is NaN or infinite{cause_of_nan(constants)}")
 
     def cost(self, point: Array) -> float:
         if ((point < self.bounds[0]) | (point > self.bounds[1])).any():
@@ -138,10 +139,11 @@ class _Surface:
     def _measure_widths(self, point: Array) -> None:
         """The change in each parameter that costs about a half, which is its error if the others are held."""
         cost, widths = self.cost(point), self.widths.copy()
+        unit = max(1, 1e-9 * abs(cost))  # far from the maximum, a half is lost in the cost's rounding
         for n, width in enumerate(widths):
             for _ in range(40):
                 rises = [self.cost(placed(point, n, point[n] + sign * width)) - cost for sign in (-1, 1)]
-                rise = max((abs(rise) for rise in rises if rise < math.inf), default=math.inf)
+                rise = max((abs(rise) / unit for rise in rises if rise < math.inf), default=math.inf)
                 if 0.1 < rise < 2.5:
                     widths[n] = width
                     break

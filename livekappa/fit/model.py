@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from livekappa.dsp import blocks
 from livekappa.errors import InputError, unknown
 from livekappa.fit.inputs import real_array, whole_number
-from livekappa.physics.arrays import Array
 
 MOST_PARAMETERS = 5000
 _SETTABLE = ("lb", "ub", "par0", "unit", "description")
@@ -148,8 +148,12 @@ class Model:
             names = ", ".join(self.constants) or "none; name them with Model(function, constants=...)"
             raise InputError(f"{len(constants)} constant(s) were given, but the model's constants are: {names}")
         arguments = dict(zip(self.constants, map(as_argument, constants), strict=True))
-        # Copies, since a result evaluates the model later, when the caller may have reused its buffers.
-        return {name: value.copy("K") if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
+        for name, value in arguments.items():
+            if isinstance(value, np.ndarray):
+                # A copy, since a result evaluates the model later, when the caller may have reused its buffers.
+                arguments[name] = value.copy("K")
+                arguments[name].flags.writeable = False
+        return arguments
 
 
 def merge(*models: Model) -> Model:
@@ -196,7 +200,7 @@ def _shared(name: str, group: list[Parameter]) -> Parameter:
         if other.frozen and shared.frozen and np.any(other.value != shared.value):
             raise InputError(f"the parameters linked as {name} are frozen at different values")
         (lower, upper), (other_lower, other_upper) = bounds_of(shared, name), bounds_of(other, name)
-        shared.lb, shared.ub = np.maximum(lower, other_lower).squeeze(), np.minimum(upper, other_upper).squeeze()
+        shared.lb, shared.ub = np.maximum(lower, other_lower), np.minimum(upper, other_upper)
         shared.value = shared.value if shared.frozen else other.value
         shared.par0 = other.par0 if shared.par0 is None else shared.par0
     return shared
@@ -218,10 +222,12 @@ def _assemble(sources: list[tuple[Model, dict[str, str]]]) -> Model:
 
 def function_arguments(function: Callable[..., Any]) -> dict[str, Any]:
     """The positional arguments, each with its default or None."""
-    if not callable(function):
-        raise InputError(f"expected a function, not {type(function).__name__}")
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        raise InputError(f"expected a function with named arguments, not {type(function).__name__}") from None
     arguments = {}
-    for name, argument in inspect.signature(function).parameters.items():
+    for name, argument in signature.parameters.items():
         default = None if argument.default is argument.empty else argument.default
         if argument.kind in (argument.POSITIONAL_ONLY, argument.POSITIONAL_OR_KEYWORD):
             arguments[name] = default
@@ -231,28 +237,34 @@ def function_arguments(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def as_argument(value: Any) -> Any:
-    """Lists of numbers, and the columns of tables, become arrays."""
-    if isinstance(value, list | tuple | range) and not all(isinstance(v, int | float | np.number) for v in value):
-        return value
-    if isinstance(value, list | tuple | range) or hasattr(value, "to_numpy"):
-        return np.asarray(value)
+    """Lists and arrays of real numbers, and the columns of tables, become doubles: integers overflow in silence."""
+    if isinstance(value, list | tuple | range):
+        if not all(isinstance(v, int | float | np.number) for v in value):
+            return value
+        value = np.asarray(value)
+    elif hasattr(value, "to_numpy") and not hasattr(value, "columns"):
+        value = np.asarray(value)
+    if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "fiu":
+        return blocks.real_array("a constant", value).astype(float, copy=False)
     return value
 
 
-def elements(value: Any, parameter: Parameter, name: str) -> Array:
-    """One of a parameter's values, with an entry for each of its elements."""
+def elements(value: Any, parameter: Parameter, name: str) -> Any:
+    """One of a parameter's values: a number, or a vector with an entry for each of its elements."""
+    if isinstance(value, float | int) and value == value:
+        return float(value)
     array = real_array(value, name).ravel()
     if array.size not in (1, parameter.size):
         raise InputError(f"{name} has {array.size} values, not {parameter.size}")
     if np.isnan(array).any():
         raise InputError(f"{name} is NaN")
-    return array if array.size == parameter.size else array.repeat(parameter.size)
+    return array if array.size > 1 else array.item()
 
 
-def bounds_of(parameter: Parameter, name: str) -> tuple[Array, Array]:
+def bounds_of(parameter: Parameter, name: str) -> tuple[Any, Any]:
     lower = elements(-math.inf if parameter.lb is None else parameter.lb, parameter, f"the lower bound of {name}")
     upper = elements(math.inf if parameter.ub is None else parameter.ub, parameter, f"the upper bound of {name}")
-    if (lower > upper).any():
+    if np.count_nonzero(lower > upper):
         raise InputError(f"the lower bound of {name} is above its upper bound")
     return lower, upper
 

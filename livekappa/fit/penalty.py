@@ -37,9 +37,9 @@ class PenaltyTerm:
         self.function, self.selection = penalty.function, penalty.selection
         self.indices = [layout.index(name) for name in penalty.signature]
         self.involves_linear = any((layout.is_linear & layout.is_free)[index].any() for index in self.indices)
-        (self.low,), (self.high,) = bounds_of(penalty.weight, "a penalty's weight")
+        self.low, self.high = bounds_of(penalty.weight, "a penalty's weight")
         if penalty.weight.frozen:
-            self.low = self.high = elements(penalty.weight.value, penalty.weight, "a penalty's weight")[0]
+            self.low = self.high = elements(penalty.weight.value, penalty.weight, "a penalty's weight")
         if self.high < 0 or self.low == np.inf:
             raise InputError("a penalty's weight must be finite and not negative")
 

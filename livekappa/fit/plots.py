@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from livekappa.errors import InputError
 from livekappa.fit.curve import Curve
 from livekappa.fit.data import Data
+from livekappa.fit.guess import first_guess
 from livekappa.fit.inputs import real_vector
 from livekappa.fit.model import Model, require_model
 from livekappa.fit.noise import choose_noise
@@ -43,9 +44,10 @@ def plot_guess(
         data = Data(y, len(model.parts), mask)
         curve = Curve(model.as_fitted(), constants, par0, data)
         for name, where in curve.layout.slices.items():
-            curve.layout.is_free[where] &= not (curve.layout.parameters[name].linear and curve.layout.is_given(name))
-        noise = choose_noise(data, "gamma" if log and (data.y > 0).all() else "gaussian", None, None, None, None)
-        responses = curve.responses(Problem(curve, noise, None, [], 1).first_guess(curve.layout.start))
+            if curve.layout.parameters[name].linear and curve.layout.is_given(name):
+                curve.hold(where, curve.layout.start[where])
+        noise = choose_noise(curve, "gamma" if log and (data.y > 0).all() else "gaussian")
+        responses = curve.responses(first_guess(Problem(curve, noise, None, [], 1), curve.layout.start))
     axes = _axes(curve, axis)
     figure, panels = _figure(data.count, 1)
     for n, (x, (panel,)) in enumerate(zip(axes, panels, strict=True)):
@@ -109,18 +111,12 @@ def _marker_size(points: int) -> float:
 
 def _draw_data(panel: Axes, data: Data, n: int, x: Array) -> None:
     y, keep = data.whole[n], data.keep[n]
-    panel.plot(
-        x[keep],
-        y[keep],
-        ".",
-        color=_DATA,
-        markersize=_marker_size(len(y)),
-        label=data.label("Data", n).replace("Data of d", "D"),
-    )
+    size, label = _marker_size(len(y)), f"Data set {n + 1}" if data.count > 1 else "Data"
+    panel.plot(x[keep], y[keep], ".", color=_DATA, markersize=size, label=label)
     if not keep.all():
-        panel.plot(
-            x[~keep], y[~keep], ".", color="tab:red", alpha=0.35, markersize=_marker_size(len(y)), label="Masked"
-        )
+        limits = panel.dataLim.intervaly.copy()  # a point is often masked because it is far off the scale
+        panel.plot(x[~keep], y[~keep], ".", color="tab:red", alpha=0.35, markersize=size, label="Masked")
+        panel.dataLim.intervaly = limits
 
 
 def _draw_fit(panel: Axes, result: FitResult, n: int, x: Array) -> None:
@@ -139,7 +135,8 @@ def _finish(panel: Axes, x: Array, xlabel: str | None, ylabel: str | None, log: 
         panel.set(xscale="log" if (x >= 0).all() else "linear", yscale="log")
     panel.autoscale_view()
     label_axes(panel, xlabel, ylabel)
-    panel.legend(frameon=False, loc="best" if len(x) < 20_000 else "upper right")  # the search for "best" is slow
+    place: Any = "best" if len(x) < 20_000 else "upper right"  # the search for "best" is slow
+    panel.legend(frameon=False, loc=place, fontsize="small", handlelength=1.2)
 
 
 def _draw_residuals(panel: Axes, x: Array, scores: Array) -> None:

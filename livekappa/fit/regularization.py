@@ -188,8 +188,12 @@ class Smoothing:
             low, high = self.search_range / weight
         if self.criterion in ("lr", "lc"):
             return weight * _corner_of_l_curve(family, self.criterion, low, high)
-        score = partial(family.score, self.criterion)
-        return weight * search_weight(score, low, high, per_decade=2, precision=2e-3, tie=_CHANCE_DIP)
+        for criterion in (self.criterion, "aicc"):
+            alpha = search_weight(partial(family.score, criterion), low, high, 2, precision=2e-3, tie=_CHANCE_DIP)
+            # These two fall without limit as the fit comes to pass through every point, which the corrected AIC avoids.
+            if criterion not in ("aic", "bic") or _Trial(family, alpha).trace < 0.75 * len(y):
+                break
+        return weight * alpha
 
 
 def _is_ill_conditioned(matrix: Array) -> bool:

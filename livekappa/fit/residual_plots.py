@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from livekappa.fit.inputs import printable
 from livekappa.physics.arrays import Array
@@ -33,6 +34,7 @@ def draw_autocorrelogram(panel: Axes, scores: Array) -> None:
     limit = 1.96 / math.sqrt(len(scores))
     panel.axhspan(-limit, limit, color=_EXPECTED, label="White noise, 95%")
     panel.vlines(lags, 0, [centred[lag:] @ centred[:-lag] / (centred @ centred or 1.0) for lag in lags], color=FIT)
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     reach = max(3 * limit, *np.abs(panel.get_ylim()))
     panel.set_ylim(-min(reach, 1.05), min(reach, 1.05))
     label_axes(panel, "Lag", "Autocorrelation")

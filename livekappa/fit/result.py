@@ -43,7 +43,7 @@ class FitResult(Estimates):
         problem, data = assessment.problem, assessment.data
         self.assessment = assessment
         self._costs_of_starts, self._smoothed_unasked = costs_of_starts, smoothed_unasked
-        responses = [np.array(response, dtype=float) for response in problem.curve.responses(minimum.values)]
+        responses = problem.curve.responses(minimum.values)
         self.model = self._each(responses)
         self.residuals = self._each([y - response for y, response in zip(data.whole, responses, strict=True)])
         levels = np.sqrt(data.sums(problem.noise.level**2) / data.sizes)

@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +10,8 @@ import numpy as np
 from livekappa.errors import InputError
 from livekappa.fit.assessment import Assessment
 from livekappa.fit.descent import Minimum
-from livekappa.fit.noise import ROUNDING, SD_PER_MEDIAN_DEVIATION
+from livekappa.fit.guess import first_guess, scattered_starts
+from livekappa.fit.noise import ROUNDING, robust_sd
 from livekappa.fit.problem import Problem
 from livekappa.fit.regularization import Smoothing
 from livekappa.fit.solvers import column_norms, norm, search_weight
@@ -21,6 +21,7 @@ from livekappa.physics.arrays import Array
 
 _MOST_ROUNDS = 50
 _LEAST_FOR_A_MEDIAN = 10  # points, below which the data sets share one robust noise level
+_LEAST_SCATTER = 0.5  # of a level from differences; below it, they measured a coarsely sampled signal and not the noise
 _PENALTY_REACH = 1e3  # an unbounded weight is sought within this factor of the one that balances the data
 
 
@@ -37,11 +38,11 @@ class Search:
         self.selects_alpha = len(problem.operator) > 0 and smoothing.criterion is not None
         self.best = Minimum(start, math.inf, 0, False, "")
 
-    def run(self, starts: int, rng: np.random.Generator) -> Minimum:
+    def run(self, starts: int, seed: int | None) -> tuple[Minimum, Assessment]:
         problem = self.problem
         values = self.best.values
         if not problem.is_separable or problem.penalties or not len(problem.linear):
-            values = problem.first_guess(values)
+            values = first_guess(problem, values)
         for term in problem.penalties:
             term.check(values)
         if not problem.is_separable and not np.isfinite(problem.residuals(values)).all():
@@ -50,26 +51,31 @@ class Search:
             self._update_noise(values)
         self._update_alpha(values)
         self._descend(values)
-        self._try_other_starts(starts - 1, rng)
+        self._try_other_starts(starts - 1, seed)
         self._settle()
         if any(term.low < term.high for term in problem.penalties):
             self._select_penalty_weights()
             self._settle()
-        return self.best._replace(iterations=self.iterations)
+        assessment = Assessment(problem, self.best.values)
+        if problem.noise.origin == "differences" and assessment.scatter().min() < _LEAST_SCATTER:
+            problem.noise = replace(problem.noise, origin="residuals")
+            self._settle()
+            assessment = Assessment(problem, self.best.values)
+        return self.best._replace(iterations=self.iterations), assessment
 
     def _descend(self, values: Array) -> None:
         self.best = self.problem.minimize(values)
         self.iterations += self.best.iterations
 
-    def _try_other_starts(self, count: int, rng: np.random.Generator) -> None:
+    def _try_other_starts(self, count: int, seed: int | None) -> None:
         problem = self.problem
         if not count or not len(problem.nonlinear):
             return
         minima = [self.best]
-        for point in _scattered(problem, count, rng):
+        for point in scattered_starts(problem, count, np.random.default_rng(seed)):
             # A random start may lie where the model is not finite or not positive; the others carry on.
             with suppress(ArithmeticError, ValueError):
-                values = problem.first_guess(placed(problem.layout.start, problem.nonlinear, point))
+                values = first_guess(problem, placed(problem.layout.start, problem.nonlinear, point))
                 if np.isfinite(problem.residuals(values)).all():
                     self._descend(values)
                     minima.append(self.best)
@@ -97,9 +103,9 @@ class Search:
         problem, noise, data = self.problem, self.problem.noise, self.problem.curve.data
         fitted = problem.curve(values)
         if problem.loss:
-            scores = np.abs(noise.scores(problem.y, fitted, None))
+            scores = noise.scores(problem.y, fitted, None)
             groups = data.sets if data.sizes.min() >= _LEAST_FOR_A_MEDIAN else [slice(None)] * data.count
-            factors = SD_PER_MEDIAN_DEVIATION * np.array([np.median(scores[points]) for points in groups])
+            factors = np.array([robust_sd(scores[points]) for points in groups])
         else:
             factors = Assessment(problem, values).scatter()
         floor = ROUNDING * (1 if noise.is_relative else np.abs(problem.y) + np.abs(problem.y).mean()) / noise.level
@@ -153,46 +159,10 @@ class Search:
             data_slopes = column_norms(problem.jacobian(values)[: len(problem.y)])
             steps = Steps(problem.layout)
             steps.assume(problem.free, norm(problem.noise.gain) / data_slopes)
-            ratios = column_norms(steps.jacobian(term, values, problem.free, 1.0)) / data_slopes
+            ratios = column_norms(steps.jacobian(term, values, problem.free, None)) / data_slopes
             pull = ratios[np.isfinite(ratios)].max(initial=0)
         balanced = np.clip(1 / (pull or 1.0), term.low, term.high)
         return (
             term.low if term.low > 0 else balanced / _PENALTY_REACH,
             term.high if term.high < math.inf else balanced * _PENALTY_REACH,
         )
-
-
-def _scattered(problem: Problem, count: int, rng: np.random.Generator) -> Array:
-    """Starts in a Latin hypercube: between the bounds, or within a factor of ten of the start where there are none."""
-    layout, columns = problem.layout, []
-    for index in problem.nonlinear:
-        low, start, high = layout.lower[index], layout.start[index], layout.upper[index]
-        fractions = (rng.permutation(count) + rng.random(count)) / count
-        if not math.isfinite(high - low):
-            reach = 10 * problem.steps.typical[index]
-            ends = sorted([start / 10, start * 10]) if start else [-reach, reach]
-            low, high = max(low, ends[0]), min(high, ends[1])
-        is_wide = low * high > 0 and not 1 / 30 < high / low < 30
-        columns.append(low * (high / low) ** fractions if is_wide else low + (high - low) * fractions)
-    return np.array(columns).T
-
-
-def bootstrap_samples(assessment: Assessment, count: int, from_residuals: bool, rng: np.random.Generator) -> Array:
-    """The parameters refitted to `count` new sets of data, with every weight held. Each sample is a row."""
-    problem, noise, fitted, data = copy(assessment.problem), assessment.noise, assessment.fitted, assessment.data
-    # Residuals are smaller than the noise by the freedom that the fit has used.
-    inflation = np.sqrt(assessment.points / np.maximum(assessment.dof, 1))
-    pools = [assessment.scores[points] * factor for points, factor in zip(data.sets, inflation, strict=True)]
-    pools = [pool - (np.median(pool) if problem.loss else pool.mean()) for pool in pools]
-    sd = noise.sd(fitted, assessment.spread)
-    level = noise.level * (assessment.scatter().repeat(data.sizes) if from_residuals else 1)
-    samples = np.empty((count, len(assessment.values)))
-    for sample in samples:
-        if noise.is_relative:
-            problem.y = fitted * rng.gamma(level**-2, level**2)
-        elif from_residuals or problem.loss:
-            problem.y = fitted + sd * np.concatenate([rng.choice(pool, len(pool)) for pool in pools])
-        else:
-            problem.y = rng.normal(fitted, sd)
-        sample[:] = problem.minimize(assessment.values, roughly=True).values
-    return samples

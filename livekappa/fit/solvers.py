@@ -4,19 +4,59 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import lsq_linear, minimize_scalar, nnls
 
+from livekappa.fit.uncertainty import NO_INFORMATION, Mask, inverse_root
 from livekappa.physics.arrays import Array
 
 Bounds = tuple[Array, Array]
 
 
 def norm(vector: Array) -> float:
-    return math.sqrt(vector @ vector)
+    return math.sqrt(vector.dot(vector))
 
 
 def column_norms(matrix: Array) -> Array:
     return np.sqrt(np.vecdot(matrix.T, matrix.T))
+
+
+def triangular_factor(matrix: Array, first: Array | None = None) -> Array:
+    """The square R of A = QR, with no negative number on its diagonal. `first` is a column to put before the rest."""
+    gram = matrix.T.dot(matrix)
+    if first is not None:
+        inner, gram = gram, np.zeros((len(gram) + 1,) * 2)
+        gram[0, 0], gram[0, 1:], gram[1:, 1:] = first.dot(first), first.dot(matrix), inner
+    triangle, failed = lapack.dpotrf(gram)
+    # Many times faster than QR, and good to ten digits while the columns are this far from dependent.
+    if not failed and math.prod((triangle.diagonal() ** 2 / gram.diagonal()).tolist()) > 1e-5:
+        return triangle
+    triangle = np.zeros(gram.shape)
+    if first is not None:
+        matrix = np.concatenate([first[None], matrix.T]).T
+    if matrix.size:
+        triangle[: len(matrix)] = np.triu(lapack.dgeqrf(matrix, 32 * len(gram))[0][: len(gram)])
+    return triangle * np.copysign(1, triangle.diagonal())[:, None]
+
+
+def root_from_jacobian(whitened: Array, resolution: float) -> tuple[Array, Mask]:
+    """Like `covariance_from_information` of JᵀJ, but giving R with covariance R Rᵀ, and twice the digits.
+
+    `resolution` is the relative accuracy of J: a direction that is weaker than that counts as undetermined.
+    """
+    triangle = triangular_factor(whitened)
+    norms = column_norms(triangle)
+    norms[norms < 1e-140] = NO_INFORMATION  # any smaller, and the variance would overflow
+    _, singular_values, directions = np.linalg.svd(triangle / norms)
+    return inverse_root(singular_values, directions.T, norms, resolution)
+
+
+def least_squares_step(matrix: Array, target: Array, resolution: float) -> Array:
+    """For a small, tall matrix, on which numpy's `lstsq` spends most of its time outside LAPACK."""
+    norms = column_norms(matrix) + 1e-300
+    if not math.isfinite(norms.dot(norms)):
+        return norms * math.nan
+    return lapack.dgelss(matrix / norms, target, resolution)[1][: len(norms)] / norms
 
 
 def solve_linear(matrix: Array, target: Array, bounds: Bounds) -> tuple[Array, Array]:
@@ -24,7 +64,7 @@ def solve_linear(matrix: Array, target: Array, bounds: Bounds) -> tuple[Array, A
     if matrix.shape[1] == 1:  # as for most models, whose only linear parameter is their scale
         length = norm(matrix[:, 0]) or 1.0
         basis = matrix * (1 / length)
-        solution = target @ basis / length
+        solution = target.dot(basis) / length
         if bounds[0][0] <= solution[0] <= bounds[1][0]:
             return solution, basis
         return np.clip(solution, *bounds), basis[:, :0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from livekappa.physics.arrays import Array
 Mask = NDArray[np.bool_]
 VectorFunction = Callable[[Array], Any]
 
-STEP = np.finfo(float).eps ** (1 / 3)  # balances the truncation and the rounding of a central difference
+STEP = math.ulp(1.0) ** (1 / 3)  # balances the truncation and the rounding of a central difference
 _LEAST_SINGULAR_VALUE = 1e-6  # its square is the least that an information matrix resolves above its rounding
-_NO_INFORMATION = 1e-75  # gives a variance that is huge yet finite, so that a zero derivative still cancels it
+NO_INFORMATION = 1e-75  # gives a variance that is huge yet finite, so that a zero derivative still cancels it
 
 
 def jacobian(
@@ -70,38 +70,14 @@ def covariance_from_information(information: ArrayLike) -> tuple[Array, Mask]:
     Those get a huge but finite variance, so that any combination of them that is determined still propagates.
     """
     information = np.asarray(information, dtype=float)
-    norms = np.sqrt(np.maximum(information.diagonal(), _NO_INFORMATION**2))
+    norms = np.sqrt(np.maximum(information.diagonal(), NO_INFORMATION**2))
     eigenvalues, directions = np.linalg.eigh(information / norms / norms[:, None])
-    root, undetermined = _inverse_root(np.sqrt(np.maximum(eigenvalues, 0)), directions, norms, _LEAST_SINGULAR_VALUE)
+    root, undetermined = inverse_root(np.sqrt(np.maximum(eigenvalues, 0)), directions, norms, _LEAST_SINGULAR_VALUE)
     return root @ root.T, undetermined
 
 
-def root_from_jacobian(whitened: Array, resolution: float) -> tuple[Array, Mask]:
-    """Like `covariance_from_information` of JᵀJ, but giving R with covariance R Rᵀ, and twice the digits.
-
-    `resolution` is the relative accuracy of J: a direction that is weaker than that counts as undetermined.
-    """
-    triangle = triangular_factor(whitened)
-    norms = np.linalg.norm(triangle, axis=0)
-    norms[norms < 1e-140] = _NO_INFORMATION  # any smaller, and the variance would overflow
-    _, singular_values, directions = np.linalg.svd(triangle / norms)
-    return _inverse_root(singular_values, directions.T, norms, resolution)
-
-
-def triangular_factor(matrix: Array) -> Array:
-    """The square R of A = QR, with no negative number on its diagonal."""
-    gram = matrix.T @ matrix
-    with suppress(np.linalg.LinAlgError):
-        # Many times faster than QR, and good to ten digits while the columns are this far from dependent.
-        triangle: Any = np.linalg.cholesky(gram).T
-        if np.multiply.reduce(triangle.diagonal() ** 2 / gram.diagonal()) > 1e-5:
-            return triangle
-    triangle = np.zeros(gram.shape)
-    triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r")
-    return triangle * np.copysign(1, triangle.diagonal())[:, None]
-
-
-def _inverse_root(singular_values: Array, directions: Array, norms: Array, least: float) -> tuple[Array, Mask]:
+def inverse_root(singular_values: Array, directions: Array, norms: Array, least: float) -> tuple[Array, Mask]:
+    """R, where the covariance is R Rᵀ, from the SVD of a Jacobian whose columns were divided by `norms`."""
     undetermined = (directions[:, singular_values < least] ** 2).sum(axis=1) > 1e-6
     return directions / np.maximum(singular_values, least) / norms[:, None], undetermined
 
@@ -133,8 +109,8 @@ class Uncertainty:
 
     def ci(self, coverage: float = 95) -> Array:
         """The interval that holds the truth `coverage` percent of the time: (low, high), or a row of them each."""
-        if not 1 <= coverage < 100:
-            raise InputError(f"coverage is a percentage from 1 to below 100, such as 95, not {coverage}")
+        if not (isinstance(coverage, Real) and 1 <= float(coverage) < 100):
+            raise InputError(f"coverage is a percentage from 1 to below 100, such as 95, not {coverage!r}")
         ends = self._interval((1 - coverage / 100) / 2)
         return np.stack([np.clip(end, self.lb, self.ub) for end in ends], axis=-1)
 
@@ -215,7 +191,7 @@ class FactoredUncertainty(Uncertainty):
 
     @property
     def std(self) -> Any:
-        return np.linalg.norm(self.root, axis=-1)
+        return np.sqrt(np.vecdot(self.root, self.root))
 
     def through(self, values: Any, jacobian: Array) -> Uncertainty:
         return FactoredUncertainty(values, jacobian @ self.root, self.dof)
