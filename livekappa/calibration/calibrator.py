@@ -39,7 +39,6 @@ SIGNAL_UNITS = {
 }
 FEWEST_SEGMENTS = 3
 SURVEY_GROWTH = 1.5  # in the number of averages
-SURVEY_INTERVAL_S = 10.0
 SHORTEST_SURVEY_INTERVAL_S = 0.25
 SURPRISING_P_VALUE, SURPRISING_RESIDUAL = 1e-5, 5.5
 WITHHELD_UNLESS_VALID = ("stiffness", "sensitivity", "drag", "diameter")
@@ -89,9 +88,9 @@ class Calibrator:
 
     def is_due(self, spectrum: Spectrum) -> bool:
         """Whether the spectrum has grown or aged enough for the choices to be made again."""
-        if (last := self._surveyed) is None:
+        if (last := self._surveyed) is None or self.plan is None:
             return True
-        return spectrum.averages > SURVEY_GROWTH * last.averages or self._age_s(spectrum) > SURVEY_INTERVAL_S
+        return spectrum.averages > SURVEY_GROWTH * last.averages or self._age_s(spectrum) > self.plan.lifetime_s
 
     def survey(self, spectrum: Spectrum) -> None:
         """Chooses the band, masks and model from a cold start."""

@@ -10,11 +10,13 @@ from livekappa.calibration.methods.cross_checks import Allan, add_equipartition
 from livekappa.calibration.methods.histogram import Inspection, inspect
 from livekappa.calibration.result import Reason, Result
 from livekappa.calibration.tracking.tracker import Advice, View
+from livekappa.physics.arrays import Array
 
 INSPECTION_INTERVAL_S = 1.0
-YOUNG_SEGMENTS, YOUNG_S = 12, 1.0  # an average below both may not show yet what is there
+YOUNG_SEGMENTS, YOUNG_S, YOUNG_SAMPLES = 12, 1.0, 2000  # so short an average may not show yet what is there
 LONGEST_SETTLING_S = 120.0
 MANY_GLITCHES = 0.3
+SHORTEST_DRIVE_S, QUIET_VARIANCE = 1.5, 0.55
 
 
 class ChannelFitter:
@@ -49,7 +51,8 @@ class ChannelFitter:
         if flat:
             result.reasons, result.values = [], {}
         conclude(result, not final and view.steady_s < LONGEST_SETTLING_S, self._doubts(view, result, final))
-        young = view.spectrum.averages < YOUNG_SEGMENTS and view.steady_s < YOUNG_S
+        young_s = max(YOUNG_S, YOUNG_SAMPLES / (result.sample_rate_hz or math.inf))
+        young = view.spectrum.averages < YOUNG_SEGMENTS and view.steady_s < young_s
         if result.verdict == "invalid" and young and not final and not flat:
             result.verdict = "settling"
 
@@ -63,7 +66,9 @@ class ChannelFitter:
     def advice(self) -> Advice | None:
         if not (self._view and (plan := self.calibrator.plan)):
             return None
-        return Advice(self._view.restarts, self.calibrator.wanted_resolution_hz, plan.resonance)
+        is_driven = any(reason.code == "driven" for reason in plan.reasons)
+        is_outdated = is_driven and self._view.steady_s > SHORTEST_DRIVE_S and _has_quietened(self._view.kept.centred)
+        return Advice(self._view.restarts, self.calibrator.wanted_resolution_hz, plan.resonance, is_outdated)
 
     def _inspect(self, view: View, result: Result) -> None:
         plan = self.calibrator.plan
@@ -87,6 +92,12 @@ class ChannelFitter:
             restarted = result.settings.averaging == "auto"
             found.append(reasons.changed([at / rate_hz for at in view.changes], stretch_s if restarted else None))
         return found
+
+
+def _has_quietened(samples: Array) -> bool:
+    """Whether a drive has been switched off, which the change detector overlooks as it does any single line."""
+    latest = samples[-max(len(samples) // 50, 200) :]
+    return bool(latest.var() < QUIET_VARIANCE * samples.var())
 
 
 def _independent_per_second(result: Result) -> float:

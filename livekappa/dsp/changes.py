@@ -52,11 +52,10 @@ class ChangeDetector:
         self._sums = np.zeros((REMEMBERED_SEGMENTS, 2, len(self._bands)))
         self._counts = np.zeros(3, dtype=np.int64)
 
-    @property
-    def suspicious(self) -> bool:
-        """Whether the latest segments hint at a change that is not yet certain."""
+    def is_suspicious(self, harmless_run: int = 2) -> bool:
+        """Whether the latest segments hint at a change. A run of so many odd ones is still taken for a glitch."""
         accepted, glitch_run, suspect_until = self._counts.tolist()
-        return glitch_run > 2 or accepted < suspect_until
+        return glitch_run > harmless_run or accepted < suspect_until
 
     def judge(self, power: Array) -> Judgement:
         steady = np.zeros(len(power), dtype=bool)

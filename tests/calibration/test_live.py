@@ -42,6 +42,21 @@ def test_a_bead_arrives_and_leaves():
     assert all(verdict != "good" for now_s, verdict in verdicts.items() if not 3 < now_s < 6.4)
 
 
+@pytest.mark.parametrize("amplitude_sigma", [2, 10, 100])
+def test_a_lever_is_not_good_while_driven_and_recovers_after(amplitude_sigma):
+    drive = {"kind": "driven", "at_s": 3, "duration_s": 5, "amplitude_sigma": amplitude_sigma}
+    steps, truth = run(grid.USUAL_LEVER, 12, drive)
+    assert all(result.verdict != "good" for now_s, result, _ in steps if 4 < now_s < 8)
+    last = steps[-1][1]
+    assert last.verdict == "good"
+    assert abs(stiffness(last).value - truth) < 3 * stiffness(last).stderr
+
+
+def test_clipping_that_sets_in_later_is_noticed():
+    steps, _ = run(TRAP, 9, {"kind": "clipping", "at_s": 5, "limit_sigma": 2.5})
+    assert "clipping" in [reason.code for reason in steps[-1][1].reasons]
+
+
 def test_a_glitch_is_dropped_and_counted_without_a_restart():
     steps, truth = run(TRAP, 5, {"kind": "glitch", "at_s": 3})
     last = steps[-1][1]

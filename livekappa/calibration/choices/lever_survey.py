@@ -22,6 +22,7 @@ LOWEST_SHARP_RESONANCE_HZ = 1000.0
 HIGHEST_IMMERSED_QUALITY = 12.0  # above this the shape in a fluid is the second-order one
 HIGHEST_FILTER_QUALITY = 0.95  # of white noise through a Butterworth or Bessel filter
 DRIVEN_POWER_FRACTION = 0.25
+DRIVE_WATCH_S = 0.5  # a line on the peak may be a drive that has only begun to weigh in the average
 DRIVEN_GAIN = 30.0  # the deviance that the few highest points must be to blame for
 
 
@@ -45,6 +46,8 @@ def survey_lever(survey: Survey, lever: Cantilever) -> Plan:
     centre_hz, width_hz = plan.resonance = fitted.resonance
     finest_hz = max(min(width_hz, centre_hz * min(1, fitted.quality) / 3), centre_hz / HIGHEST_QUALITY / 2)
     plan.wanted_resolution_hz = min(finest_hz / POINTS_PER_LINEWIDTH, hidden_resolution_hz)
+    if any(low_hz - 2 * width_hz < centre_hz < high_hz + 2 * width_hz for low_hz, high_hz in plan.masked_hz):
+        plan.lifetime_s = DRIVE_WATCH_S
     if drive_hz := _drive_hz(survey, choice, fitted):
         plan.reasons.append(reasons.driven(drive_hz))
     elif fitted.quality > HIGHEST_QUALITY and width_hz < survey.step_hz / 2:

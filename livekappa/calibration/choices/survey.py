@@ -40,6 +40,7 @@ class Plan:
     foreign_fraction: float = 0.0  # of the signal's variance that is tones and drift, and so need not be Gaussian
     wanted_resolution_hz: float = math.inf
     resonance: Resonance | None = None
+    lifetime_s: float = 10.0  # until the choices are made again
 
 
 class Survey:

@@ -13,7 +13,7 @@ from livekappa.physics.arrays import Array
 
 HISTOGRAM_BINS, HISTOGRAM_REACH_SD = 61, 5.0
 FEWEST_SAMPLES, LEVEL_SAMPLES = 100, 1000
-FEWEST_CLIPPED = 8
+FEWEST_CLIPPED, CLIPPING_PARTS = 8, 4
 RAIL_MARGIN = 0.002  # of the input's range; a card's rails sit slightly off their nominal values
 STRAY_SD, MOST_STRAY_FRACTION = 5.5, 3e-4
 SIGNIFICANCE_SD = 5.0
@@ -40,14 +40,14 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
     raw, centred = kept
     if len(raw) < FEWEST_SAMPLES:
         return Inspection()
-    low, high = float(raw.min()), float(raw.max())
-    at_low, at_high = int(np.count_nonzero(raw == low)), int(np.count_nonzero(raw == high))
-    if at_low + at_high >= 0.99 * len(raw) or not np.ptp(centred):
+    if np.count_nonzero((raw == raw.min()) | (raw == raw.max())) >= 0.99 * len(raw) or not np.ptp(centred):
         return Inspection([reasons.FLAT_SIGNAL])
     gaussian = fit_gaussian(centred)
     standard = (centred - gaussian.mean) * (1 / gaussian.sd)
     found = []
-    clipped = _piled(raw, low, at_low, gaussian.sd) + _piled(raw, high, at_high, gaussian.sd)
+    # A limit that held for only part of the time is not the extreme of the whole.
+    parts = np.array_split(raw, CLIPPING_PARTS)
+    clipped = max(_piled(raw, gaussian.sd), sum(_piled(part, gaussian.sd) for part in parts))
     if limits:
         clipped = max(clipped, count_at_rails(raw, limits))
     if clipped >= FEWEST_CLIPPED:
@@ -91,10 +91,11 @@ def count_at_rails(samples: Array, limits: tuple[float, float]) -> int:
     return int(np.count_nonzero((samples <= limits[0] + margin) | (samples >= limits[1] - margin)))
 
 
-def _piled(raw: Array, extreme: float, count: int, sd: float) -> int:
-    """How many samples sit at an extreme, if that is more than a coarse converter's last step would hold."""
-    if count < FEWEST_CLIPPED / 2:
-        return 0
-    distances = np.abs(raw - extreme)
-    step = distances[distances > 0].min()
-    return count if count > np.count_nonzero((distances > 0) & (distances < max(1.5 * step, 0.05 * sd))) else 0
+def _piled(raw: Array, sd: float) -> int:
+    """How many samples sit at the extremes, where that is more than a coarse converter's last step would hold."""
+    total = 0
+    for extreme in (raw.min(), raw.max()):
+        if FEWEST_CLIPPED / 2 <= (count := int(np.count_nonzero(raw == extreme))) < len(raw):
+            distances = np.abs(raw[raw != extreme] - extreme)
+            total += count * (count > int(np.count_nonzero(distances < max(1.5 * distances.min(), 0.05 * sd))))
+    return total

@@ -57,7 +57,10 @@ class Stretch:
 
     @property
     def suspicious(self) -> bool:
-        return self._detector.suspicious or (self._sentinel is not None and self._sentinel[1].suspicious)
+        if self._sentinel is None:
+            return self._detector.is_suspicious()
+        # Segments this long take seconds to tell a glitch from a change.
+        return self._detector.is_suspicious(harmless_run=0) or self._sentinel[1].is_suspicious()
 
     def feed(self, first_sample: int, samples: Array) -> Change | None:
         """Takes samples up to the first change that ends the stretch."""

@@ -21,6 +21,7 @@ class Advice(NamedTuple):
     restarts: int
     resolution_hz: float = math.inf
     resonance: Resonance | None = None
+    is_outdated: bool = False  # the average holds a fault that the signal has lost
 
 
 class View(NamedTuple):
@@ -64,6 +65,9 @@ class Tracker:
     def push(self, block: Block) -> list[Change]:
         """Takes the next samples, and returns the changes that they show."""
         self._position = block.first_sample + block.samples.shape[1]
+        if self._live and self._settings.averaging == "auto" and self._current_advice().is_outdated:
+            self._restart(block.first_sample)
+            return [Change(*[block.first_sample] * 3), *self._follow([block])]
         changes = self._follow([block])
         return changes + self._redo(self._best_length()) if self._live and self._is_outgrown() else changes
 
