@@ -14,3 +14,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(map(repr, names))}"
     return InputError(f"unknown {what} {name!r}; {hint}")
+
+
+def unwritable(path: object, error: OSError) -> InputError:
+    return InputError(f"cannot write {path}: {cause(error)}")
+
+
+def cause(error: OSError) -> str:
+    """What the operating system said, to follow a colon."""
+    return str(error.strerror or error).lower()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 import msgspec
 
@@ -26,12 +26,15 @@ def about(description: str) -> msgspec.Meta:
 
 def checked(name: str, value: Any, kind: Any) -> Any:
     """`value` as the type `kind`, or an error that names the setting."""
+    plain = msgspec.to_builtins(value, enc_hook=_plain)
+    _require_finite(name, plain)
     try:
-        plain = msgspec.to_builtins(value, enc_hook=_plain)
-        if not _is_finite(plain):
-            raise InputError(f"{name} = {plain!r}: expected a finite number")
         return msgspec.convert(plain, kind)
     except msgspec.ValidationError as error:
+        if choices := _choices(kind):
+            if isinstance(plain, str) and plain.lower() in choices:
+                return plain.lower()
+            raise InputError(f"{name} = {value!r}: choose from {', '.join(map(repr, choices))}") from None
         expected = str(error).replace(" | null", "").replace("`", "")
         raise InputError(f"{name} = {value!r}: {expected[0].lower()}{expected[1:]}") from None
 
@@ -75,9 +78,19 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _is_finite(value: Any) -> bool:
+def _choices(kind: Any) -> list[Any]:
+    """The values of a `Literal`, which may be annotated or optional. Any other type has none."""
+    if get_origin(kind) in (Annotated, Union):
+        return [choice for member in get_args(kind) for choice in _choices(member)]
+    return list(get_args(kind)) if get_origin(kind) is Literal else []
+
+
+def _require_finite(name: str, value: Any) -> None:
     if isinstance(value, dict):
-        return all(map(_is_finite, value.values()))
-    if isinstance(value, list | tuple):
-        return all(map(_is_finite, value))
-    return not isinstance(value, float) or math.isfinite(value)
+        for key, item in value.items():
+            _require_finite(key, item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _require_finite(name, item)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{name} = {value}: expected a finite number")

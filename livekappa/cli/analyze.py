@@ -1,6 +1,5 @@
 """`livekappa analyze`: calibrate files."""
 
-import atexit
 import gc
 import os
 import sys
@@ -18,8 +17,8 @@ from livekappa.calibration.setup import FitSettings
 from livekappa.cli import summary
 from livekappa.cli.batch import Outcome, outcomes
 from livekappa.cli.main import report
-from livekappa.cli.options import Command, given, settings_options
-from livekappa.errors import InputError
+from livekappa.cli.options import Command, given, probe_option, settings_options
+from livekappa.errors import InputError, unwritable
 from livekappa.formats.settings import FileSettings
 
 _LIVE_ONLY = ("interval_s", "averaging", "averaging_s")
@@ -37,7 +36,7 @@ def calibration_options(command: Command) -> Command:
         click.option(
             "--column", "columns", multiple=True, help="A signal, by name or number (may be repeated; default: all)"
         ),
-        click.option("--probe", "kind", type=click.Choice(list(PROBES), False), help="What was measured"),
+        probe_option("What was measured"),
         click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)),
     ):
         command = decorate(command)
@@ -69,9 +68,8 @@ def analyze(
     Reads text tables (.csv, .txt, .lvm, .tnd), .xlsx, .npy, .npz, .mat, .tdms, .wav, HDF5 and .nid. Options override
     the configuration, which overrides the file's header.
     """
-    # Searching the libraries' objects for cycles, as they load and again at exit, would take a third of a short run.
+    # Searching the libraries' objects for cycles as they load would take a good part of a short run.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)
     from livekappa.calibration.files import calibrate_file, check_settings
 
     tables, settings = config_tables(config), given(options)
@@ -96,7 +94,7 @@ def analyze(
 
             save_report(results, plot_path)
     except OSError as error:
-        raise InputError(f"cannot write {error.filename or 'the output'}: {error.strerror or error}") from None
+        raise unwritable(error.filename or "the output", error) from None
     context.exit(max(outcome.status for outcome in done))
 
 

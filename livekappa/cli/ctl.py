@@ -8,7 +8,7 @@ import msgspec
 from livekappa.calibration.display import printable
 from livekappa.calibration.probes import PROBES
 from livekappa.calibration.setup import FitSettings
-from livekappa.cli.options import control_options, given, parse_value, settings_options
+from livekappa.cli.options import control_options, given, parse_value, probe_option, settings_options
 from livekappa.clients.control import Control
 from livekappa.errors import InputError
 
@@ -29,7 +29,7 @@ def ctl(context: click.Context, **connection: Any) -> None:
 @control_options
 def status(**options: Any) -> None:
     """Print the daemon's state and settings, as JSON."""
-    click.echo(msgspec.json.format(msgspec.json.encode(_request("status", options))).decode())
+    click.echo(msgspec.json.format(msgspec.json.encode(_request("status", options))))
 
 
 @ctl.command()
@@ -44,7 +44,7 @@ def reset(**options: Any) -> None:
 @click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 @channel_option
 @control_options
-@click.option("--probe", "kind", type=click.Choice(list(PROBES)), help="Change the kind of probe")
+@probe_option("Change the kind of probe")
 @settings_options(*PROBES.values(), FitSettings, without=("line_shape",))
 def change(assignments: tuple[str, ...], channel: str | None, **options: Any) -> None:
     """Change keys of [probe] and [fit], all or none.

@@ -42,11 +42,11 @@ def demo(duration_s: float | None, view: bool, endpoint: str, control: str) -> N
 
 def _demo_daemon(endpoint: str, control: str, duration_s: float | None) -> "Daemon":
     from livekappa.daemon.service import Daemon
-    from livekappa.simulators.demo import demo_source_table
+    from livekappa.simulators.demo import TYPICAL_PROBES, demo_source_table
 
     tables = {
         "source": demo_source_table(),
-        "probe": {"kind": "trap", "bead_diameter_um": 1.0, "temperature_c": 25},
+        "probe": TYPICAL_PROBES["trap"],
         "publish": {"endpoint": endpoint, "control": control},
     }
     return Daemon(tables, duration_s=duration_s)

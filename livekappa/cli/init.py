@@ -1,5 +1,6 @@
 """`livekappa init`."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from livekappa.calibration.setup import FitSettings, Setup
 from livekappa.daemon.config import DAEMON_TABLES
 from livekappa.daemon.schema import described
 from livekappa.drivers.registry import driver_settings
-from livekappa.errors import InputError
+from livekappa.errors import InputError, unwritable
+from livekappa.simulators.demo import TYPICAL_PROBES
 
 _HEADER = """\
 # A configuration for `livekappa run`. Paths are relative to this file.
@@ -29,12 +31,8 @@ _SOURCES = {
     "simulator": {"sample_rate_hz": "100000", "channels": '["x", "y"]'},
     "replay": {"path": "'recording.tdms'"},
     "nidaq": {"inputs": '{x = "Dev1/ai0", y = "Dev1/ai1"}', "sample_rate_hz": "100000"},
-    "serial": {"port": "'COM3'", "sample_rate_hz": "100000", "channels": '["x"]', "format": '"cobs"'},
-}
-# Only a simulated probe is filled in: on a real instrument, a value left over from here would be a wrong stiffness.
-_SIMULATED_PROBES = {
-    "trap": {"bead_diameter_um": "1.0", "temperature_c": "25"},
-    "cantilever": {"temperature_c": "25", "fluid": '"air"', "sensitivity_nm_per_v": "50"},
+    # Floats need no scale, and a cobs device that sends integers says so.
+    "serial": {"port": "'COM3'", "sample_rate_hz": "100000", "format": '"cobs"', "sample_type": '"float32"'},
 }
 _COMMENT_COLUMN = 38
 
@@ -42,7 +40,7 @@ _COMMENT_COLUMN = 38
 @click.command()
 @click.argument("kind")
 @click.argument("path", required=False, type=click.Path(path_type=Path))
-@click.option("--probe", type=click.Choice(list(PROBES)), default="trap", show_default=True)
+@click.option("--probe", type=click.Choice(list(PROBES), case_sensitive=False), default="trap", show_default=True)
 def init(kind: str, path: Path | None, probe: str) -> None:
     """Write a commented configuration to PATH, or print it. KIND is simulator, replay, nidaq or serial."""
     text = template(kind, probe)
@@ -55,13 +53,16 @@ def init(kind: str, path: Path | None, probe: str) -> None:
     except FileExistsError:
         raise InputError(f"{path} exists, and is never overwritten") from None
     except OSError as error:
-        raise InputError(f"cannot write {path}: {str(error.strerror).lower()}") from None
+        raise unwritable(path, error) from None
     click.echo(printable(f"wrote {path}; edit it, and then: livekappa run {path}"))
 
 
 def template(kind: str, probe: str) -> str:
     """Every table and key, each with its description."""
-    source, probe_values = driver_settings(kind), _SIMULATED_PROBES[probe] if kind.lower() == "simulator" else {}
+    source = driver_settings(kind)
+    # Only a simulated probe is filled in: on a real instrument, a value left over from here would be a wrong stiffness.
+    typical = TYPICAL_PROBES[probe] if kind.lower() == "simulator" else {}
+    probe_values = {key: json.dumps(value) for key, value in typical.items()}
     lines = [_HEADER, "[source]", f'kind = "{kind}"', *_keys(source, _SOURCES.get(kind.lower(), {}))]
     lines += _optional_tables(source, "source.")
     lines += ["", "[probe]", f'kind = "{probe}"', *_keys(PROBES[probe], probe_values)]
@@ -78,9 +79,7 @@ def _keys(table: type[msgspec.Struct], values: dict[str, str]) -> Iterator[str]:
         if name in values:
             yield _commented(f"{name} = {values[name]}", description)
         elif not isinstance(kind, inspect.StructType):
-            yield _commented(
-                f"# {name} = {'' if default is None else msgspec.json.encode(default).decode()}", description
-            )
+            yield _commented(f"# {name} = {'' if default is None else json.dumps(default)}", description)
 
 
 def _optional_tables(table: type[msgspec.Struct], prefix: str) -> Iterator[str]:

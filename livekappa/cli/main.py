@@ -1,5 +1,7 @@
 """The `livekappa` command. A subcommand is imported only when it is called, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -8,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from livekappa.errors import InputError, unknown
+from livekappa.errors import InputError, cause, unknown
 
 # The command `some-name` is the click command `some_name` in the module `livekappa.cli.some_name`.
 COMMANDS = {
@@ -51,6 +53,7 @@ class Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         # The matrices here are tiny, and idle BLAS workers spin on cores that acquisition needs.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(gc.freeze)  # searching numba's objects for cycles would be most of the time that an exit takes
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # a Windows pipe defaults to a code page that has no χ
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -64,6 +67,9 @@ class Commands(click.Group):
             status = error.exit_code
         except click.Abort:
             status = 130
+        except OSError as error:  # such as a full disk behind `>`, or on Windows a pipe that has closed
+            report(f"{error.filename or 'input or output failed'}: {cause(error)}")
+            status = 2 if error.filename else 1
         sys.exit(status or 0)
 
 

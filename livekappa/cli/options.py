@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 import click
 from msgspec import Meta, inspect
 
+from livekappa.calibration.probes import PROBES
 from livekappa.daemon.endpoints import CONTROL_ENDPOINT, RESULTS_ENDPOINT
 from livekappa.daemon.schema import described
 from livekappa.settings import Settings, checked
@@ -50,6 +51,10 @@ def settings_options(
     return decorate
 
 
+def probe_option(description: str) -> Callable[[Command], Command]:
+    return click.option("--probe", "kind", type=click.Choice(list(PROBES), case_sensitive=False), help=description)
+
+
 def control_options(command: Command) -> Command:
     """Adds `--control`, `--secret-key` and `--server-key`, which are the arguments of a `Control`."""
     command = click.option("--server-key", help="The daemon's .key file, if it has keys")(command)
@@ -76,7 +81,7 @@ def _option(name: str, kind: inspect.Type, description: str) -> Callable[[Comman
     if isinstance(kind, inspect.BoolType):
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=description)
     if isinstance(kind, inspect.CollectionType):
-        repeated: dict[str, Any] = _value_type(kind.item_type) | {"multiple": True, "callback": _none_if_empty}
+        repeated: dict[str, Any] = _value_type(kind.item_type) | {"multiple": True, "callback": _listed}
         return click.option(f"--{flag}", name, help=f"{description} (may be repeated)", **repeated)
     return click.option(f"--{flag}", name, default=None, help=description, **_value_type(kind))
 
@@ -91,5 +96,8 @@ def _value_type(kind: inspect.Type) -> dict[str, Any]:
     return {"type": parse_value, "metavar": "TOML"}
 
 
-def _none_if_empty(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> tuple[Any, ...] | None:
+def _listed(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """A repeated option's values, or None without any. Names may also be joined by commas."""
+    if option.type is click.STRING:
+        values = tuple(name.strip() for value in values for name in value.split(","))
     return values or None

@@ -12,7 +12,7 @@ from livekappa.cli.analyze import calibration_options, checked_inputs, config_ta
 from livekappa.cli.batch import outcomes
 from livekappa.cli.main import report
 from livekappa.cli.options import given
-from livekappa.errors import InputError
+from livekappa.errors import InputError, unwritable
 
 
 def _numbers(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[float]:
@@ -78,5 +78,5 @@ def power_series(
         try:
             draw_series(Figure(), series).savefig(plot_path, dpi=150)
         except OSError as error:
-            raise InputError(f"cannot write {plot_path}: {error.strerror or error}") from None
+            raise unwritable(plot_path, error) from None
     context.exit(status)

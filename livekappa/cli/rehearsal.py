@@ -72,8 +72,10 @@ def configured(path: Path, probe_changes: dict[str, Any], truths: dict[str, Any]
     if "sample_rate_hz" in truths and isinstance(source, NidaqSettings):
         raise InputError("--sample-rate-hz does not apply here: a card samples at the rate that it is asked for")
     names = tuple(source.inputs) if isinstance(source, NidaqSettings) else source.channels
-    scenario = Scenario.parse({"sample_rate_hz": source.sample_rate_hz} | _wiring(names) | truths)
-    return Plan(source, config.setup.changed(probe_changes), scenario, path)
+    table = {"sample_rate_hz": source.sample_rate_hz} | _wiring(names)
+    if (stage := config.setup.stage) and stage.um_per_v:
+        table["stage_um_per_v"] = stage.um_per_v
+    return Plan(source, config.setup.changed(probe_changes), Scenario.parse(table | truths), path)
 
 
 def play(plan: Plan, listen_port: int | None, duration_s: float | None) -> None:
@@ -94,16 +96,6 @@ def play(plan: Plan, listen_port: int | None, duration_s: float | None) -> None:
 
 def probe_table(probe: Probe) -> dict[str, Any]:
     return {"kind": probe.__struct_config__.tag, **_without_defaults(probe)}
-
-
-def true_values(simulator: Simulator) -> Iterator[str]:
-    for name in simulator.scenario.channels:
-        truth = simulator.truth(name)
-        if "corner_frequency" in truth:
-            shown = f"{truth['stiffness'] * 1e3:.4g} pN/nm, corner frequency {truth['corner_frequency']:.4g} Hz"
-        else:
-            shown = f"{truth['stiffness']:.4g} N/m, resonance {truth['resonance_frequency']:.6g} Hz"
-        yield f"True values of {name}: stiffness {shown}, sensitivity {truth['sensitivity'] * 1e9:.4g} nm/V"
 
 
 def _wiring(names: Sequence[str]) -> dict[str, Any]:
@@ -142,7 +134,7 @@ def _instrument(plan: Plan, listen_port: int | None) -> Iterator[str]:
 def _instructions(plan: Plan, simulator: Simulator, key: str, address: str) -> str:
     kind = "nidaq" if isinstance(plan.source, NidaqSettings) else "serial"
     comments = [f"Playing a stand-in {'card' if kind == 'nidaq' else 'serial device'}; Ctrl-C stops it."]
-    comments += true_values(simulator)
+    comments += simulator.describe()
     if isinstance(plan.source, NidaqSettings) and "stage" in plan.source.inputs:
         comments.append(
             f"The stage moves {STAGE_UM_PER_V:g} µm per volt of output, and its input reads "

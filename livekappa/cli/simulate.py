@@ -7,18 +7,15 @@ import click
 
 from livekappa.calibration.display import printable
 from livekappa.calibration.probes import PROBES, Cantilever, Probe, Trap, parse_probe
-from livekappa.cli.options import given, settings_options
+from livekappa.cli.options import given, probe_option, settings_options
 from livekappa.errors import InputError
 from livekappa.settings import Positive, checked
+from livekappa.simulators.demo import TYPICAL_PROBES
 from livekappa.simulators.files import SUFFIXES, write_signal
 from livekappa.simulators.scenario import Scenario
 
 FILE_DURATION_S = 10.0
 MAX_FILE_SAMPLES = 10**12
-TYPICAL: dict[type, dict[str, Any]] = {
-    Trap: {"bead_diameter_um": 1.0, "temperature_c": 25.0},
-    Cantilever: {"temperature_c": 25.0, "fluid": "air", "sensitivity_nm_per_v": 50.0},
-}
 # Uncertainties of the inputs change nothing that is simulated.
 UNSIMULATED = tuple(name for probe in PROBES.values() for name in probe.__struct_fields__ if "_sd_" in name)
 
@@ -28,7 +25,7 @@ UNSIMULATED = tuple(name for probe in PROBES.values() for name in probe.__struct
 @click.option("--duration-s", type=float, help="Length of the signal (default: 10 for a file, else until Ctrl-C)")
 @click.option("--format", "wire_format", type=click.Choice(["frames", "cobs", "lines", "raw"]), help="For `serial`")
 @click.option("--listen-port", type=click.IntRange(0, 65535), help="Play on this TCP port of 127.0.0.1; 0 picks one")
-@click.option("--probe", "kind", type=click.Choice(list(PROBES), case_sensitive=False), help="What to simulate")
+@probe_option("What to simulate")
 @settings_options(Scenario, Trap, Cantilever, without=UNSIMULATED)
 def simulate(
     target: str, duration_s: float | None, wire_format: str | None, listen_port: int | None, **options: Any
@@ -67,9 +64,9 @@ def _probe(options: dict[str, Any], truths: dict[str, Any]) -> Probe:
     """The probe that the options describe, with typical values for what a calibration of it needs."""
     if truths.keys() & {"stiffness_n_per_m", "resonance_hz", "quality_factor"}:
         options = {"kind": "cantilever"} | options
-    kind = type(parse_probe(options))
-    table = TYPICAL[kind] | options
-    if kind is Cantilever:
+    is_lever = isinstance(parse_probe(options), Cantilever)
+    table = TYPICAL_PROBES["cantilever" if is_lever else "trap"] | options
+    if is_lever:
         table["sensitivity_nm_per_v"] = truths.get("sensitivity_nm_per_v", table["sensitivity_nm_per_v"])
         if "length_um" in options and "width_um" in options:  # which choose Sader's method, if no sensitivity is known
             del table["sensitivity_nm_per_v"]
@@ -77,7 +74,7 @@ def _probe(options: dict[str, Any], truths: dict[str, Any]) -> Probe:
 
 
 def _write(path: Path, probe: Probe, scenario: Scenario, duration_s: float) -> None:
-    from livekappa.cli.rehearsal import probe_table, true_values
+    from livekappa.cli.rehearsal import probe_table
     from livekappa.simulators.thermal import Simulator
 
     if not 1 <= duration_s * scenario.sample_rate_hz <= MAX_FILE_SAMPLES:
@@ -91,7 +88,7 @@ def _write(path: Path, probe: Probe, scenario: Scenario, duration_s: float) -> N
     flags = " ".join(_flag(name.replace("_", "-"), value) for name, value in settings.items())
     for line in (
         f"Wrote {count} samples of {', '.join(simulator.channels)} at {scenario.sample_rate_hz:.10g} Hz to {path}",
-        *true_values(simulator),
+        *simulator.describe(),
         f"Calibrate it with: livekappa analyze FILE {flags}",
     ):
         click.echo(printable(line))

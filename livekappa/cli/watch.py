@@ -44,7 +44,7 @@ def _print_json(subscriber: Subscriber, turns: Iterator[bool]) -> None:
         for message in subscriber.receive(_REFRESH_S):
             warn_at = time.monotonic() + GONE_AFTER_S
             if isinstance(message, Result):
-                click.echo(msgspec.json.encode(message).decode())
+                click.echo(msgspec.json.encode(message))
         if time.monotonic() > warn_at:
             warn_at = math.inf
             click.echo(f"waiting for a daemon at {subscriber.endpoint}", err=True)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 import msgspec
 from msgspec import Meta
 
-from livekappa.calibration.setup import Setup
+from livekappa.calibration.probes import PROBES
+from livekappa.calibration.setup import FitSettings, Setup
 from livekappa.daemon.endpoints import CONTROL_ENDPOINT, RESULTS_ENDPOINT, is_local, normalised
 from livekappa.drivers.registry import driver_kinds, driver_settings
-from livekappa.errors import InputError, unknown
+from livekappa.errors import InputError, cause, unknown
 from livekappa.settings import Settings, about, checked
 
 if TYPE_CHECKING:
@@ -100,11 +101,11 @@ class Config:
         if "kind" not in source:
             raise InputError(f"[source] needs a kind: one of {', '.join(driver_kinds())}")
         kind = checked("kind", source.pop("kind"), str)
+        driver_type = driver_settings(kind)
+        _check_placement(tables, driver_type)
+        driver = _parse("source", driver_type, {"source": source}, folder, ("path",))
+        setup = Setup.parse(tables)
         record = _parse("record", RecordSettings, tables, folder, ("path", "folder"))
-        driver, setup = (
-            _parse("source", driver_settings(kind), {"source": source}, folder, ("path",)),
-            Setup.parse(tables),
-        )
         return cls(
             kind=kind,
             source=driver,
@@ -130,7 +131,7 @@ def load_tables(path: str | Path) -> dict[str, Any]:
             with Path(path).open(encoding="utf-8-sig") as file:
                 text = file.read(MAX_CONFIG_BYTES + 1)
         except OSError as error:
-            raise InputError(str(error.strerror).lower()) from None
+            raise InputError(cause(error)) from None
         except UnicodeDecodeError:
             raise InputError("not UTF-8 text; a configuration is a TOML file, saved with the encoding UTF-8") from None
         if len(text) > MAX_CONFIG_BYTES:
@@ -179,6 +180,19 @@ def _check_table_names(tables: Mapping[str, Any]) -> None:
             raise InputError(f"{name} stands outside any table: put it under a heading such as [source] or [probe]")
         if name not in TABLES:
             raise unknown("table", name, TABLES)
+
+
+def _check_placement(tables: Mapping[str, Any], driver: type[Settings]) -> None:
+    """A key under the wrong heading is no misspelling, so the nearest name in that table would mislead."""
+    known = {name: set(table.__struct_fields__) for name, table in DAEMON_TABLES.items()} | {
+        "probe": {"kind"}.union(*(probe.__struct_fields__ for probe in PROBES.values())),
+        "fit": set(FitSettings.__struct_fields__),
+        "source": {"kind", *driver.__struct_fields__},
+    }
+    for name, keys in known.items():
+        for key in tables.get(name, {}):
+            if key not in keys and (homes := [f"[{home}]" for home in known if key in known[home]]):
+                raise InputError(f"[{name}] unknown key {key!r}; it belongs under {' or '.join(homes)}")
 
 
 def _syntax_message(problem: str, text: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import zmq
 from zmq.utils import z85
 
-from livekappa.errors import InputError
+from livekappa.errors import InputError, unwritable
 
 
 def create_keys(name: Path) -> tuple[Path, Path]:
@@ -24,7 +24,7 @@ def create_keys(name: Path) -> tuple[Path, Path]:
         paths[1].write_text(f'{shared}    secret-key = "{secret}"\n', encoding="ascii")
         paths[0].write_text(shared, encoding="ascii")
     except OSError as error:
-        raise InputError(f"cannot write {error.filename}: {str(error.strerror).lower()}") from None
+        raise unwritable(error.filename, error) from None
     return paths
 
 

@@ -6,7 +6,8 @@ import re
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from livekappa.calibration.setup import Setup
 from livekappa.daemon.messages import Announce
 from livekappa.drivers.source import Stream
 from livekappa.dsp.ring import Ring
-from livekappa.errors import InputError
+from livekappa.errors import InputError, cause, unwritable
 
 if TYPE_CHECKING:
     from livekappa.formats.recording import RecordingWriter
@@ -60,14 +61,11 @@ def save(path: Path, ring: Ring, stream: Stream, setup: Setup, seconds: float) -
         raise InputError(f"{path.name}: samples are saved as .tdms")
     start = end - max(round(min(seconds * stream.sample_rate_hz, end - oldest)), 1)
     written = 0
-    try:
-        with ExitStack() as files:
-            writer = _open_writer(path, stream, setup, files)
-            for block in ring.blocks(start, end):
-                writer.write(block)
-                written += block.samples.shape[1]
-    except OSError as error:
-        raise _unwritable(path, error) from None
+    with _creating(path) as files:
+        writer = _open_writer(path, stream, setup, files)
+        for block in ring.blocks(start, end):
+            writer.write(block)
+            written += block.samples.shape[1]
     return written
 
 
@@ -79,14 +77,10 @@ class Recording:
         self.setup = self._stored_setup = setup  # replace `setup` to have the file's settings follow
         self.error: str | None = None
         self._announce = announce
-        try:
-            with ExitStack() as files:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._writer = _open_writer(path, stream, setup, files) if path.suffix.lower() == ".tdms" else None
-                self._log = files.enter_context((path.with_suffix(".jsonl") if self._writer else path).open("xb"))
-                self._files = files.pop_all()
-        except OSError as error:
-            raise _unwritable(path, error) from None
+        with _creating(path) as files:
+            self._writer = _open_writer(path, stream, setup, files) if path.suffix.lower() == ".tdms" else None
+            self._log = files.enter_context((path.with_suffix(".jsonl") if self._writer else path).open("xb"))
+            self._files = files.pop_all()
         self._reader = ring.reader()
         if not self._writer:
             self._reader.close()
@@ -132,7 +126,7 @@ class Recording:
                 if not self.error:
                     self._write_waiting()
         except Exception as error:
-            self._fail(str(getattr(error, "strerror", None) or repr(error)).lower())
+            self._fail(cause(error) if isinstance(error, OSError) else repr(error))
 
     def _write_waiting(self) -> None:
         self._progress_at = time.monotonic()
@@ -174,12 +168,19 @@ def setup_tables(setup: Setup) -> dict[str, Any]:
 def _open_writer(path: Path, stream: Stream, setup: Setup, files: ExitStack) -> "RecordingWriter":
     from livekappa.formats.recording import RecordingWriter
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     writer = RecordingWriter(
         path, stream.sample_rate_hz, stream.channels, stream.units, stream.limits, settings=setup_tables(setup)
     )
     return files.enter_context(writer)
 
 
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"cannot write {path}: {str(error.strerror or error).lower()}")
+@contextmanager
+def _creating(path: Path) -> Iterator[ExitStack]:
+    """Makes the folder for `path`, and closes whatever is put on the stack."""
+    try:
+        if not path.parent.exists():  # a file in its place is better explained by the attempt to write
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as files:
+            yield files
+    except OSError as error:
+        raise unwritable(path, error) from None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -12,9 +12,6 @@ from livekappa.drivers.source import Reading, Source, Stream
 from livekappa.settings import about
 from livekappa.simulators.faults import LONGEST_SCRIPT_S
 from livekappa.simulators.scenario import Scenario
-
-if TYPE_CHECKING:
-    from livekappa.simulators.thermal import Simulator
 
 BLOCK_S = 0.01
 FLAT_OUT_BLOCK_S = 0.1
@@ -55,7 +52,7 @@ class SimulatorSource:
             self._simulator.channels,
             limits=(-settings.range_v, settings.range_v) if settings.range_v else None,
             can_wait=not settings.speed,
-            notes=tuple(_true_values(self._simulator, name) for name in settings.channels),
+            notes=tuple(f"{line}, at the start" for line in self._simulator.describe()),
         )
 
     def read(self) -> Reading | None:
@@ -67,10 +64,3 @@ class SimulatorSource:
 
     def close(self) -> None:
         """There is nothing to release."""
-
-
-def _true_values(simulator: "Simulator", channel: str) -> str:
-    truth = simulator.truth(channel)
-    stiffness = truth["stiffness"]
-    shown = f"{stiffness * 1e3:.4g} pN/nm" if "corner_frequency" in truth else f"{stiffness:.4g} N/m"
-    return f"simulated {channel} starts with a true stiffness of {shown}, at {truth['sensitivity'] * 1e9:.4g} nm/V"

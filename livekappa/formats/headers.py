@@ -22,15 +22,15 @@ _LIST_KEY = re.compile(
 _NUMBERED = re.compile(r"(?i)col(?:umn)?\.? ?(\d{1,4})\s*[:=]\s*(.+)")
 _THREE_DECIMALS = re.compile(r"\d{1,3}[.,]\d{3}(?![\d.,])")
 _OTHER_MARK = str.maketrans(".,", ",.")
+_ENCODINGS = ["utf_8", "utf_16", "latin_1"]
 _LABEL_LINES = 30  # how far above the data the labels can be
 _LONGEST_LINE = 20_000
 _MAX_NESTING = 16
 
 
 def encoding_of(start: bytes) -> str:
-    """UTF-8 or UTF-16 if the bytes allow it. Latin-1 takes any bytes, and has µ, ² and ° where Windows does."""
-    readings = from_bytes(start, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "latin_1"])
-    return max(readings, key=lambda reading: reading.multi_byte_usage).encoding
+    """Latin-1 has µ, ² and ° where Windows does. A table is no prose, so its wording is given no say."""
+    return from_bytes(start, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS)[0].encoding
 
 
 def json_facts(lines: Sequence[str]) -> tuple[Facts, range]:

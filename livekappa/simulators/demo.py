@@ -1,6 +1,11 @@
-"""The experiment that `livekappa demo` plays."""
+"""What is simulated for a user who says nothing: typical probes, and the experiment that `livekappa demo` plays."""
 
 from typing import Any
+
+TYPICAL_PROBES: dict[str, dict[str, Any]] = {
+    "trap": {"bead_diameter_um": 1.0, "temperature_c": 25.0},
+    "cantilever": {"temperature_c": 25.0, "fluid": "air", "sensitivity_nm_per_v": 50.0},
+}
 
 
 def demo_source_table() -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from livekappa.dsp.blocks import Block
-from livekappa.errors import InputError
+from livekappa.errors import InputError, unwritable
 from livekappa.simulators.card_tasks import Signal
 
 PIECE_VALUES = 2**20
@@ -33,7 +33,7 @@ def write_signal(path: Path, signal: Signal, count: int) -> None:
     except BaseException as error:
         path.unlink(missing_ok=True)
         if isinstance(error, OSError):
-            raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+            raise unwritable(path, error) from None
         raise
 
 

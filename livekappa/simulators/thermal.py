@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +69,16 @@ class Simulator:
     def truth(self, channel: str | None = None) -> dict[str, float]:
         """An axis's true values at the last sample read (default: the first axis), named as in a result and in SI."""
         return self._axis(channel).truth()
+
+    def describe(self) -> Iterator[str]:
+        """A line for each axis, with its true values in the field's units."""
+        for name in self.scenario.channels:
+            truth = self.truth(name)
+            if "corner_frequency" in truth:
+                shown = f"{truth['stiffness'] * 1e3:.4g} pN/nm, corner frequency {truth['corner_frequency']:.4g} Hz"
+            else:
+                shown = f"{truth['stiffness']:.4g} N/m, resonance {truth['resonance_frequency']:.6g} Hz"
+            yield f"True values of {name}: stiffness {shown}, sensitivity {truth['sensitivity'] * 1e9:.4g} nm/V"
 
     def psd(self, frequency_hz: Array, channel: str | None = None) -> Array:
         """An axis's true spectrum above zero and up to Nyquist, with its floor but no faults, crosstalk or stage."""

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -34,6 +35,7 @@ def test_every_command_has_help(name):
         (["watch", "--endpoint", "5570"], "not an address"),
         (["ctl", "frieze"], "frieze"),
         (["init", "nidak"], "did you mean 'nidaq'"),
+        (["simulate", "a" * 300 + ".npy"], "a.npy: "),
     ],
 )
 def test_bad_usage_gets_one_line_and_status_2(arguments, cause):
@@ -41,6 +43,13 @@ def test_bad_usage_gets_one_line_and_status_2(arguments, cause):
     (line,) = outcome.stderr.splitlines()
     assert (outcome.exit_code, outcome.stdout) == (2, "")
     assert cause in line
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_to_a_full_disk_gets_one_line_and_status_1():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*COMMAND, "init", "serial"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "livekappa: input or output failed: no space left on device\n")
 
 
 def test_a_pipe_gets_utf_8_whatever_the_code_page():

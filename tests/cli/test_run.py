@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -38,12 +39,28 @@ def test_a_real_recording_ends_on_its_offline_result_at_a_subscriber_in_another_
 
 
 @posix_only
-def test_sigterm_ends_it_with_status_0_and_subscribers_hear_of_it(tmp_path):
-    with DaemonProcess(tmp_path, tables()) as daemon, Listener(daemon.endpoint) as listener:
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_ends_it_with_status_0_and_subscribers_hear_of_it(tmp_path, name):
+    number = getattr(signal, name)
+    heeded = partial(signal.signal, number, signal.SIG_DFL)  # the tests may be running under nohup
+    with DaemonProcess(tmp_path, tables(), preexec_fn=heeded) as daemon, Listener(daemon.endpoint) as listener:
         listener.result()
-        daemon.terminate()
+        daemon.send_signal(number)
         assert (daemon.communicate(timeout=PATIENCE_S)[1], daemon.returncode) == ("", 0)
         listener.status(lambda status: status.source_state == "ended")
+
+
+@posix_only
+def test_under_nohup_a_hang_up_is_still_ignored():
+    code = """
+import signal
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+from livekappa.cli.signals import stop_signals
+with stop_signals() as stop:
+    signal.raise_signal(signal.SIGHUP)
+assert not stop
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @posix_only

@@ -73,7 +73,7 @@ def test_a_full_disk_leaves_no_partial_file(monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Simulator, "read", fail)
-    assert "cannot write a.npy: No space" in simulate("a.npy").stderr
+    assert "cannot write a.npy: no space" in simulate("a.npy").stderr
     assert not list(Path().iterdir())
 
 
@@ -127,6 +127,19 @@ def test_options_change_the_truth_behind_a_configuration():
     Path("rig.toml").write_text(OWN_CARD, encoding="utf-8")
     simulator = rehearsal.configured(Path("rig.toml"), {"bead_diameter_um": 1.0}, {"corner_hz": 300}).simulator()
     assert simulator.truth() == Simulator(Trap(bead_diameter_um=1, temperature_c=30), corner_hz=300).truth()
+
+
+def test_the_stage_of_a_configuration_has_the_scale_that_it_states():
+    Path("rig.toml").write_text(OWN_CARD + "\n[stage]\num_per_v = 10", encoding="utf-8")
+    assert rehearsal.configured(Path("rig.toml"), {}, {}).scenario.stage_um_per_v == 10
+    assert rehearsal.configured(Path("rig.toml"), {}, {"stage_um_per_v": 9}).scenario.stage_um_per_v == 9
+
+
+def test_channels_may_be_listed_with_commas():
+    assert (
+        "samples of x, y, z at"
+        in simulate("a.npy", "--duration-s", "0.01", "--channels", "x,y", "--channels", "z").stdout
+    )
 
 
 def test_plays_the_users_own_card_until_stopped():

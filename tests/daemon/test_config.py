@@ -59,7 +59,10 @@ def test_another_encoding_is_named_as_the_cause(tmp_path, encoding):
         ('[source]\nkind = "replay"', r"\[source\] missing key 'path'"),
         (SOURCE + "sample_rate = 5", "did you mean 'sample_rate_hz'"),
         (SOURCE + "sample_rate_hz = -5", "sample_rate_hz = -5"),
-        (SOURCE + "sample_rate_hz = inf", "finite"),
+        (SOURCE + "sample_rate_hz = inf", "sample_rate_hz = inf: expected a finite"),
+        (SOURCE + "bead_diameter_um = 1", r"\[source\] unknown key 'bead_diameter_um'; it belongs under \[probe\]"),
+        (SOURCE + "[record]\ninterval_s = 1", r"belongs under \[fit\]"),
+        (SOURCE + '[probe]\nfluid = "oil"', "choose from 'air', 'water', 'vacuum'"),
         (SOURCE + "[probe]\nbead_diameter_um = nan", "finite"),
         (SOURCE + "[prob]", "did you mean 'probe'"),
         (SOURCE + "[[probe]]", "single brackets"),
@@ -88,6 +91,12 @@ def test_a_mistake_gets_one_line_that_names_it(tmp_path, text, cause):
         load(tmp_path, text)
     assert str(caught.value).startswith(str(tmp_path))
     assert "\n" not in str(caught.value)
+
+
+def test_a_choice_may_have_any_letter_case(tmp_path):
+    text = '[source]\nkind = "nidaq"\ninputs = {x = "Dev1/ai0"}\nsample_rate_hz = 1e5\nterminal = "RSE"\n'
+    config = load(tmp_path, text + '[probe]\nfluid = "Water"\n[fit]\naveraging = "All"')
+    assert (config.source.terminal, config.setup.probe.fluid, config.setup.fit.averaging) == ("rse", "water", "all")
 
 
 def test_a_missing_file_is_named(tmp_path):

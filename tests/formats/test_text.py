@@ -126,6 +126,12 @@ def test_encodings(tmp_path, encoding):
     assert samples.settings["probe"] == {"temperature_c": 21}
 
 
+@pytest.mark.parametrize(("label", "encoding"), [("x (μV)", "utf-8"), ("x (µV)", "utf-8"), ("x (µV)", "cp1252")])
+def test_one_symbol_in_a_short_file_is_enough_to_tell_its_encoding(tmp_path, label, encoding):
+    samples = read_text(tmp_path, table(TIME[:20], X[:20] * 1e6, header=f"t (s),{label}"), encoding=encoding)
+    np.testing.assert_allclose(samples.to_array()[0], X[:20], rtol=1e-4)
+
+
 @given(
     separator=st.sampled_from([",", ";", "\t", " ", "   "]),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
