@@ -9,13 +9,12 @@ import zmq
 
 from livekappa.daemon.endpoints import CONTROL_ENDPOINT, normalised
 from livekappa.daemon.keys import key_pair, public_key
-from livekappa.daemon.messages import MAX_REQUEST_BYTES, Status
+from livekappa.daemon.messages import DISK_TIMEOUT_S, Status, check_request_size
 from livekappa.daemon.sockets import connect
 from livekappa.errors import InputError
 from livekappa.settings import checked
 
 _POLL_MS = 100  # on Windows, Ctrl-C does not interrupt a poll
-_DISK_TIMEOUT_S = 60.0
 
 
 class Control:
@@ -78,29 +77,25 @@ class Control:
         # JSON would turn NaN into null, which means "automatic".
         plain = {name: checked(name, value, Any) for name, value in arguments.items()}
         request = msgspec.json.encode({"command": command, **plain})
-        if len(request) > MAX_REQUEST_BYTES:
-            raise InputError(f"the request is {len(request)} bytes long, and the limit is {MAX_REQUEST_BYTES}")
+        check_request_size(request)
         timeout_s = self.timeout_s
         if command in ("record", "save"):  # once the daemon is known to be there, allow for a slow disk
             self.request("status")
-            timeout_s = max(timeout_s, _DISK_TIMEOUT_S)
+            timeout_s = max(timeout_s, DISK_TIMEOUT_S)
         socket: zmq.Socket = zmq.Context.instance().socket(zmq.REQ)
         with socket:
-            socket.immediate = True
             if self._keys:
                 socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self._keys
             connect(socket, self.endpoint)
-            deadline = time.monotonic() + timeout_s
-            self._wait(socket, zmq.POLLOUT, deadline)
             socket.send(request)
-            self._wait(socket, zmq.POLLIN, deadline)
+            self._await_reply(socket, time.monotonic() + timeout_s)
             reply = msgspec.json.decode(socket.recv())
         if not reply.pop("ok"):
             raise InputError(reply["error"])
         return reply
 
-    def _wait(self, socket: zmq.Socket, event: int, deadline: float) -> None:
-        while not socket.poll(_POLL_MS, event):
+    def _await_reply(self, socket: zmq.Socket, deadline: float) -> None:
+        while not socket.poll(_POLL_MS):
             if time.monotonic() > deadline:
                 keys = "does it allow this key" if self._keys else "does it need keys"
                 raise TimeoutError(

@@ -39,14 +39,8 @@ class Subscriber:
         self.endpoint = endpoint
         self._curves = curves
         self._socket = self._connect()
-        self._heard_at = -math.inf
         self._last_seen: dict[bytes, tuple[str | None, int]] = {}
         self._spectra: dict[str, tuple[SpectrumHeader, list[bytes]]] = {}
-
-    @property
-    def silent_s(self) -> float:
-        """Seconds since a message was last received; infinite before the first. A daemon sends two a second."""
-        return time.monotonic() - self._heard_at
 
     def receive(self, timeout_s: float = 0.0) -> list[Message]:
         """Every message that has arrived, in order, after waiting up to `timeout_s` for the first."""
@@ -54,8 +48,6 @@ class Subscriber:
         received: list[list[bytes]] = []
         while len(received) < _QUEUE_LENGTH and self._socket.poll(0):
             received.append(self._socket.recv_multipart())
-        if received:
-            self._heard_at = time.monotonic()
         if len(received) == _QUEUE_LENGTH:
             # A full queue turns the newest messages away, so all of these are old, and more like them are on the
             # way. A new connection starts from the daemon's latest state.

@@ -42,15 +42,14 @@ class Acquisition:
         self._retry_s = _FIRST_RETRY_S
         self._streaming = self._writing = self._ends_in_nan = False
         self._missing: int | None = 0  # before the next samples; None if only the clock can tell
-        self._read_at = self._heard_at = time.monotonic()  # of any sample, and of one that was a number
+        self._read_at = self._heard_at = time.perf_counter()  # of any sample, and of one that was a number
         self._arrivals: deque[tuple[int, float]] = deque(maxlen=_ARRIVALS_KEPT)  # a block's end, and Unix time
 
     @property
     def is_silent(self) -> bool:
         patience_s = max(SILENT_AFTER_S, 3 / self.stream.sample_rate_hz)
-        return (
-            not (self._writing or self._failure) and (self._ended_at or time.monotonic()) - self._heard_at > patience_s
-        )
+        now = self._ended_at or time.perf_counter()  # on Windows, `monotonic` ticks only every 16 ms
+        return not (self._writing or self._failure) and now - self._heard_at > patience_s
 
     @property
     def state(self) -> SourceState:
@@ -86,10 +85,10 @@ class Acquisition:
 
     def end(self) -> None:
         """Stop the clock of silence: the last results of a run that has ended well are not stale."""
-        self._ended_at = time.monotonic()
+        self._ended_at = time.perf_counter()
 
     def _accept(self, reading: Reading, ring: Ring) -> None:
-        now, arrived = time.monotonic(), time.time()
+        now, arrived = time.perf_counter(), time.time()
         samples = np.atleast_2d(reading.samples)
         count = samples.shape[1]
         self.doubt = reading.doubt
@@ -113,7 +112,7 @@ class Acquisition:
         self._writing = has_numbers
         ring.write(Block(first_sample, samples), wait=self.stream.can_wait)
         if has_numbers:
-            self._heard_at, self._streaming, self._writing = time.monotonic(), True, False
+            self._heard_at, self._streaming, self._writing = time.perf_counter(), True, False
 
     def _open_gap(self, length: int | None, why: str | None) -> None:
         if self._missing == 0:  # losses with no sample between them are one gap
@@ -162,7 +161,7 @@ class Acquisition:
                     self._announce("reconnect", self._failure)
         if _shape(stream) != _shape(self.stream):
             raise StreamChanged(f"the source came back with {_shape(stream)}, but began with {_shape(self.stream)}")
-        self._heard_at, self._failure = time.monotonic(), None
+        self._heard_at, self._failure = time.perf_counter(), None
         self._announce("reconnect", "the source is open again")
 
 

@@ -21,6 +21,7 @@ class Bulletin:
         self._run = run
         self._fits: dict[str, Result] = {}
         self._warned: dict[str, set[str]] = {}  # the codes of the reasons that were added to it
+        self._stale: dict[str, tuple[int, Reason]] = {}  # the sample that a fit must reach to be fresh, and why
         self._counts: Counter[str] = Counter()
         self._repeat_at = 0.0
 
@@ -49,13 +50,6 @@ class Bulletin:
 
     def freeze(self) -> None:
         self.frozen, self._repeat_at = True, 0.0
-        # What had gone stale before must not come back as good by being held.
-        for channel, codes in self._warned.items():
-            if "stale" in codes and channel in self._fits:
-                self._fits[channel] = _doubted(
-                    self._fits[channel], [_stale("the source had stopped before the freeze")]
-                )
-                codes.remove("stale")
 
     def forget(self) -> None:
         self._fits.clear()
@@ -67,27 +61,24 @@ class Bulletin:
 
     def _warnings(self, fit: Result, acquisition: Acquisition) -> list[Reason]:
         warnings = [Reason("source", acquisition.doubt)] if acquisition.doubt else []
-        if self.frozen:
-            return warnings
-        if problem := acquisition.problem:
-            warnings.append(_stale(problem))
-        elif _is_overdue(fit, acquisition):
-            warnings.append(_stale("no usable segment has come in since"))
-        return warnings
+        last_sample = acquisition.next_sample - 1 if fit.last_sample is None else fit.last_sample
+        if not self.frozen and (why := acquisition.problem or _why_overdue(fit, acquisition)):
+            stale = Reason("stale", f"This result is out of date ({why}). Check the instrument and its cable.")
+            self._stale[fit.channel] = acquisition.next_sample if acquisition.problem else last_sample + 1, stale
+        # Only newer samples renew a result: not a device that has reopened, a refit with other settings, or a freeze.
+        fresh_from, reason = self._stale.get(fit.channel, (0, None))
+        return [*warnings, reason] if reason and last_sample < fresh_from else warnings
 
 
-def _is_overdue(fit: Result, acquisition: Acquisition) -> bool:
-    """Whether samples keep coming without renewing the fit, as when every segment has a gap in it."""
+def _why_overdue(fit: Result, acquisition: Acquisition) -> str | None:
+    """Samples may keep coming without renewing the fit, as when every segment has a gap in it."""
     if fit.last_sample is None or fit.acquired_at is None:
-        return False
+        return None
     rate_hz = acquisition.stream.sample_rate_hz
     patience_s = _GRACE_S + 2 * (fit.settings.interval_s + (fit.fit.segment_length or 0) / rate_hz)
     # By both clocks, since a replay may run faster or slower than real time.
-    return min(time.time() - fit.acquired_at, (acquisition.next_sample - fit.last_sample) / rate_hz) > patience_s
-
-
-def _stale(why: str) -> Reason:
-    return Reason("stale", f"This result is out of date ({why}). Check the instrument and its cable.")
+    age_s = min(time.time() - fit.acquired_at, (acquisition.next_sample - fit.last_sample) / rate_hz)
+    return "no usable segment has come in since" if age_s > patience_s else None
 
 
 def _doubted(result: Result, reasons: list[Reason]) -> Result:

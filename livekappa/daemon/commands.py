@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ import msgspec
 
 from livekappa.daemon import recorder
 from livekappa.daemon.control import Reply
+from livekappa.daemon.messages import DISK_TIMEOUT_S
 from livekappa.errors import InputError, unknown
 from livekappa.settings import Positive, checked
 
@@ -47,6 +48,11 @@ class Commands:
             self._disk_job = outcome
             threading.Thread(target=_settle, args=(outcome, command), name="livekappa disk", daemon=True).start()
         return outcome
+
+    def finish_writing(self) -> None:
+        """Wait for a `save` that is under way: its samples exist nowhere else."""
+        if self._disk_job:
+            wait([self._disk_job], DISK_TIMEOUT_S)
 
     def status(self) -> Reply:
         chain = self._daemon.chain

@@ -10,7 +10,7 @@ import zmq
 
 from livekappa.daemon.config import PublishSettings, check_nesting
 from livekappa.daemon.keys import key_pair, public_key
-from livekappa.daemon.messages import MAX_REQUEST_BYTES
+from livekappa.daemon.messages import MAX_REQUEST_BYTES, check_request_size
 from livekappa.daemon.sockets import bind
 from livekappa.errors import InputError
 
@@ -59,8 +59,10 @@ class ControlServer:
         """Serve until `close`. A command that takes long holds up no other."""
         pending: list[tuple[list[bytes], Future[Reply]]] = []
         try:
-            while not self._closing.is_set():
-                if self._socket.poll(_POLL_MS):
+            is_last_round = False
+            while not is_last_round:
+                is_last_round = self._closing.is_set()  # which answers a command that the daemon has waited for
+                if not is_last_round and self._socket.poll(_POLL_MS):
                     *envelope, request = self._socket.recv_multipart()
                     pending.append((envelope, _start(execute, request)))
                 for envelope, outcome in [entry for entry in pending if entry[1].done()]:
@@ -97,8 +99,7 @@ def _start(execute: Execute, request: bytes) -> "Future[Reply]":
 
 
 def _decode(request: bytes) -> dict[str, Any]:
-    if len(request) > MAX_REQUEST_BYTES:
-        raise InputError(f"the request is {len(request)} bytes long, and the limit is {MAX_REQUEST_BYTES}")
+    check_request_size(request)
     try:
         fields = msgspec.json.decode(request, type=dict[str, Any])
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

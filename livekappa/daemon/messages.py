@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 
 from livekappa.calibration.result import Result
+from livekappa.errors import InputError
 
 MAX_REQUEST_BYTES = 65_536
+DISK_TIMEOUT_S = 60.0  # the longest that anyone waits for `record` or `save`
 STATUS_INTERVAL_S = 0.5
 
 RESULT, SPECTRUM, STATUS, EVENT = b"result/", b"spectrum/", b"status/", b"event/"
@@ -73,6 +75,11 @@ class Update(NamedTuple):
     results: dict[str, Result]
     status: Status | None
     events: list[Event]
+
+
+def check_request_size(request: bytes) -> None:
+    if len(request) > MAX_REQUEST_BYTES:
+        raise InputError(f"the request is {len(request)} bytes long, and the limit is {MAX_REQUEST_BYTES}")
 
 
 def frames(message: Result | Status | Event) -> list[bytes]:

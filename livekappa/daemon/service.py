@@ -59,6 +59,7 @@ class Daemon:
             on_failure.pop_all()
         self.endpoint, self.control_endpoint = publisher.endpoint, self._control.endpoint
         self.outlet = Outlet(publisher, self.run_id, self.status, self._log)
+        self._commands = Commands(self)
 
     @property
     def is_stopping(self) -> bool:
@@ -67,7 +68,7 @@ class Daemon:
     def start(self) -> None:
         """Returns at once. Until the source is open, the status says `starting`."""
         self._spawn("publisher", self.outlet.run)
-        self._spawn("control", lambda: self._control.run(Commands(self).execute))
+        self._spawn("control", lambda: self._control.run(self._commands.execute))
         self._spawn("acquisition", self._acquire)
         self._spawn("supervisor", self._supervise)
 
@@ -89,6 +90,7 @@ class Daemon:
         # A stage that is being driven takes a while to ramp to rest, and must not be left half-way.
         if not self.wait(timeout_s) and (self._is_releasing or getattr(self.config.source, "drive", None)):
             self._threads["acquisition"].join(_CLOSE_SOURCE_S)
+        self._commands.finish_writing()
         if self.chain and self.chain.recording:
             self.chain.recording.stop()  # a slow disk is waited for, rather than losing samples
         self._closing = True

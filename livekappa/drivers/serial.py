@@ -166,6 +166,8 @@ class SerialSource:
 
     def _read_bytes(self) -> bytes:
         assert self._port is not None
+        if not self._port.timeout:
+            time.sleep(READ_S)
         try:
             return self._port.read(READ_BYTES)
         except PORT_ERRORS as error:
@@ -189,9 +191,11 @@ def list_ports() -> list[tuple[str, str]]:
 
 def _open_port(settings: SerialSettings) -> serial.SerialBase:
     name = settings.port
+    # A read that waits discards what it has gathered if the other end hangs up, so a socket's bytes wait in its buffer.
+    timeout_s = 0 if name.lower().startswith("socket://") else READ_S
     try:
         # Exclusive, because two readers would each get some of the bytes.
-        port = serial.serial_for_url(name, settings.baud, timeout=READ_S, exclusive=True, do_not_open=True)
+        port = serial.serial_for_url(name, settings.baud, timeout=timeout_s, exclusive=True, do_not_open=True)
         if not name.startswith("rfc2217://"):  # which refuses a write timeout
             port.write_timeout = STOP_WITHIN_S
         port.dtr = settings.dtr

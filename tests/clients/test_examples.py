@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 from livekappa.daemon.service import Daemon
-from tests.daemon.rig import PATIENCE_S, Listener, is_good, tables
+from tests.daemon.rig import PATIENCE_S, Listener, is_good, is_precise, tables
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TRUE_STIFFNESS = 2.107e-5  # N/m: 2π × 400 Hz × Stokes's drag
@@ -36,14 +36,16 @@ def test_waiting_for_precision(daemon):
 
 
 def test_the_bare_subscriber_reads_results_and_arrays_and_ends_with_the_run(daemon):
-    assert "livekappa" not in (EXAMPLES / "bare_subscriber.py").read_text()
+    assert "livekappa" not in (EXAMPLES / "bare_subscriber.py").read_text(encoding="utf-8")
+    with Listener(daemon.endpoint) as listener:
+        listener.result(is_precise)
     with started("bare_subscriber.py", daemon) as script:
         assert any(re.match(r"'x' has \d+ bins, up to (9\d{3}|10000) Hz", line) for line in script.stdout)
         good = next(line for line in script.stdout if "is good" in line)
         daemon.close()
         script.communicate(timeout=PATIENCE_S)
     assert script.returncode == 0
-    assert float(good.split()[3]) == pytest.approx(TRUE_STIFFNESS, rel=0.3)
+    assert float(good.split()[3]) == pytest.approx(TRUE_STIFFNESS, rel=0.12)
 
 
 def test_the_live_plot_draws_until_its_window_is_closed(daemon, monkeypatch):

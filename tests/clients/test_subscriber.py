@@ -79,7 +79,6 @@ def test_the_wire_format_is_topic_json_and_little_endian_doubles(publisher):
 def test_drain_keeps_the_newest_and_every_event_without_waiting(publisher):
     with Subscriber(publisher.endpoint) as subscriber:
         assert subscriber.drain() == ({}, None, [])
-        assert subscriber.silent_s == float("inf")
         greet(publisher)
         for seq in range(1, 6):
             publisher.publish(Event(run="a", seq=seq, time=0.0, kind="gap", message=""))

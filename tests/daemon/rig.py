@@ -75,6 +75,10 @@ def is_good(result):
     return result.verdict == "good"
 
 
+def is_precise(result):
+    return is_good(result) and result.values["stiffness"].stderr < 0.03 * result.values["stiffness"].value
+
+
 def deviation(result, truth, name="stiffness"):
     """How many standard errors a value lies from the truth."""
     return abs(result.values[name].value - truth[name]) / result.values[name].stderr

@@ -13,7 +13,7 @@ from livekappa import Control, InputError, subscribe
 from livekappa.daemon.commands import COMMANDS
 from livekappa.daemon.keys import create_keys
 from livekappa.daemon.service import Daemon
-from tests.daemon.rig import PATIENCE_S, Listener, free_endpoint, is_good, tables
+from tests.daemon.rig import PATIENCE_S, Listener, free_endpoint, is_good, is_precise, tables, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +55,10 @@ def test_no_result_from_before_a_reset_follows_it(daemon, control):
 
 
 def test_set_takes_effect_at_once_and_auto_undoes_it(daemon, control):
-    before = latest(daemon, "x", is_good)
+    before = latest(daemon, "x", is_precise)
     control.set("x", bead_diameter_um=np.float64(2), band_hz=(50, 4000), hydrodynamics=False)
     assert latest(daemon, "x").probe.bead_diameter_um == 2
-    after = latest(daemon, "x", lambda result: "stiffness" in result.values)
+    after = latest(daemon, "x", is_precise)
     assert after.values["stiffness"].value == pytest.approx(2 * before.values["stiffness"].value, rel=0.25)
     assert after.fit.band_hz == pytest.approx((50, 4000), rel=0.2)
     assert latest(daemon, "y").probe.bead_diameter_um == 1
@@ -89,8 +89,13 @@ def test_set_is_all_or_nothing(control, settings, cause):
 
 
 def test_a_freeze_holds_the_values_and_what_came_meanwhile_is_never_averaged(daemon, control):
-    latest(daemon, "x", is_good)
-    control.freeze()
+    def freeze_a_good_result():
+        control.resume()
+        latest(daemon, "x", is_good)
+        control.freeze()
+        return is_good(latest(daemon))  # another may have come in between
+
+    wait_until(freeze_a_good_result)
     with Listener(daemon.endpoint) as listener:
         first, second = (listener.result(lambda result: result.channel == "x") for _ in range(2))
     assert first.frozen and second.frozen and control.status().frozen

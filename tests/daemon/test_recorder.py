@@ -1,5 +1,7 @@
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +75,25 @@ def test_record_and_save_on_command_keep_gaps_and_changed_settings(tmp_path):
         assert length in (None, stop - start)
         np.testing.assert_array_equal(samples[~np.isnan(samples)], truth[:, start:stop][~np.isnan(samples)])
     assert len(set(saves)) == 3
+
+
+def test_a_save_that_is_under_way_outlasts_a_shutdown(tmp_path, monkeypatch):
+    write, writing = RecordingWriter.write, threading.Event()
+
+    def slowly(writer, block):
+        writing.set()
+        daemon.wait()
+        time.sleep(0.2)
+        write(writer, block)
+
+    monkeypatch.setattr(RecordingWriter, "write", slowly)
+    with ThreadPoolExecutor() as client:
+        with Daemon(tables(record={"folder": tmp_path})) as daemon:
+            wait_until(lambda: daemon.status().samples > 4000)
+            saving = client.submit(Control(daemon.control_endpoint, timeout_s=PATIENCE_S).save, 0.1, "last")
+            assert writing.wait(PATIENCE_S)
+        assert len(TdmsFile.read(tmp_path / "last.tdms")["Part 1"]["x"]) == 2000
+        assert saving.result() == str(tmp_path / "last.tdms")
 
 
 @pytest.mark.parametrize("existing", ["run.tdms", "run.jsonl"])

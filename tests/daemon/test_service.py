@@ -100,6 +100,20 @@ def test_a_result_that_is_not_renewed_stops_being_good(impatient, fault, state):
         assert listener.result(is_good).acquired_at > stale.acquired_at
 
 
+def test_a_device_that_has_reopened_renews_no_result_until_it_sends_samples(monkeypatch):
+    monkeypatch.setattr(acquisition, "SILENT_AFTER_S", PATIENCE_S)
+    with Daemon(tables(), source=(source := FaultySource())) as daemon, Listener(daemon.endpoint) as listener:
+        listener.result(is_good)
+        source.fault = "unplugged"
+        listener.result(is_stale)
+        source.fault = "silent"
+        listener.event("reconnect", "open again")
+        Control(daemon.control_endpoint, timeout_s=PATIENCE_S).set(temperature_c=20)
+        assert is_stale(listener.result(lambda result: result.probe.temperature_c == 20))
+        source.fault = None
+        listener.result(is_good)
+
+
 def test_a_drivers_doubt_keeps_results_from_being_good():
     with Daemon(tables(), source=(source := FaultySource())) as daemon, Listener(daemon.endpoint) as listener:
         listener.result(is_good)
@@ -205,6 +219,7 @@ def test_settings_that_break_the_fit_can_be_undone():
         ({"source": {"kind": "replay", "path": "absent.npy"}}, "absent.npy"),
         ({"source": {"sample_rate_hz": 1e9}}, r"size_mb in \[buffer\]"),
         ({"record": {"path": "run.csv"}}, r"\.tdms"),
+        ({"record": {"path": f"{__file__}/run.tdms"}}, "cannot write .*run.tdms: (not a|no such file or) directory"),
     ],
 )
 def test_a_configuration_error_ends_the_run(changes, cause):

@@ -16,7 +16,7 @@ from livekappa.simulators.card import Card
 from livekappa.simulators.card_server import CardServer
 from livekappa.simulators.serial_device import SerialDevice
 from livekappa.simulators.thermal import Simulator
-from tests.daemon.rig import BEAD, Listener, deviation, is_good, tables
+from tests.daemon.rig import BEAD, Listener, deviation, is_good, is_precise, tables
 from tests.drivers.card_library import CardLibrary
 from tests.drivers.test_serial import COMMANDS, FORMATS, corrupt, drop
 
@@ -46,10 +46,6 @@ def quick_checks(monkeypatch):
 def listening(source):
     with Daemon(tables(source=source, fit={"interval_s": 0.1})) as daemon, Listener(daemon.endpoint) as listener:
         yield daemon, listener
-
-
-def is_precise(result):
-    return is_good(result) and result.values["stiffness"].stderr < 0.03 * result.values["stiffness"].value
 
 
 def assert_calibrates(daemon, listener, truth):

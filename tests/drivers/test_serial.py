@@ -1,4 +1,5 @@
 import math
+import socket
 import sys
 import time
 from contextlib import ExitStack, closing
@@ -12,6 +13,7 @@ from livekappa.drivers import serial_rate
 from livekappa.drivers.serial import SerialSettings
 from livekappa.drivers.source import DeviceLost
 from livekappa.errors import InputError
+from livekappa.formats.wire import codec_for
 from livekappa.simulators.serial_device import SerialDevice
 from livekappa.simulators.serial_lines import SocketLine
 from tests.drivers import bench
@@ -30,8 +32,9 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-
 
 
 @pytest.fixture
-def plug_in():
+def plug_in(monkeypatch):
     """Starts a stand-in device, and returns it with a source for it. `host` holds settings that only the host has."""
+    monkeypatch.setattr(serial_driver, "PAUSE_S", bench.DEADLINE_S)  # a busy computer can hold the stand-in up
 
     def start(line=None, true_rate_hz=RATE_HZ, host=None, **table):
         settings = SerialSettings.parse(TABLE | table)
@@ -88,6 +91,18 @@ def test_over_a_socket_with_unplugging(plug_in):
     bench.assert_staircase(bench.read_samples(source, 2000))
 
 
+def test_what_a_socket_sent_before_hanging_up_arrives():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        settings = SerialSettings.parse(
+            TABLE | {"port": f"socket://127.0.0.1:{server.getsockname()[1]}", "format": "cobs"}
+        )
+        with closing(settings.source()) as source:
+            source.open()
+            with server.accept()[0] as device:
+                device.sendall(codec_for(settings).encode(settings.to_counts(bench.Staircase(RATE_HZ).read(1000))))
+            bench.assert_staircase(bench.read_samples(source, 1000))
+
+
 def corrupt(data):
     middle = len(data) // 2
     return data[:middle] + bytes([data[middle] ^ 0x80]) + data[middle + 1 :]
@@ -139,11 +154,14 @@ def test_a_stall_becomes_a_gap(plug_in, name, monkeypatch):
     assert (bench.gaps(readings)[-1].lost is not None) == (name == "cobs")
 
 
-def test_a_host_that_pauses_loses_nothing(plug_in):
+def test_a_host_that_pauses_loses_nothing(plug_in, monkeypatch):
     _, source = plug_in(format="raw", **COMMANDS)
     source.open()
     readings = bench.read_samples(source, 500)
-    time.sleep(serial_driver.PAUSE_S + 0.05)
+    time.sleep(0.55)
+    with monkeypatch.context() as patch:
+        patch.setattr(serial_driver, "PAUSE_S", 0.5)
+        readings.append(source.read())
     readings += bench.read_samples(source, 12_000)
     bench.assert_staircase(readings)
     assert not bench.gaps(readings)
