@@ -1,5 +1,6 @@
 """The averager and fitter threads around the calibration pipeline."""
 
+import math
 import threading
 import time
 import traceback
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from livekappa.calibration.pipeline import Pipeline, Snapshot
 
 _MAX_FAILED_FITS = 10  # in a row
+_LONGEST_REST_S, _WAKE_EARLY_S, _REST_SHARE_OF_RING = 0.1, 0.005, 0.002
+_HARMLESS_SHARE_OF_RING = 0.1
 
 
 class Analysis:
@@ -37,6 +40,10 @@ class Analysis:
         self._stopped = False
         self._interval_s = self._shortest_interval()
         self._due_at = 0.0
+        stream = acquisition.stream
+        self._harmless_backlog = math.inf if stream.can_wait else ring.capacity * _HARMLESS_SHARE_OF_RING
+        ring_s = ring.capacity / stream.sample_rate_hz
+        self._longest_rest_s = 0.0 if stream.can_wait else min(_LONGEST_REST_S, ring_s * _REST_SHARE_OF_RING)
 
     def average(self) -> None:
         """Feed the pipeline until the ring is closed and empty, or until `stop`."""
@@ -49,6 +56,7 @@ class Analysis:
                     self._outlet.announce("gap", f"the averager fell behind, and missed {lapped} samples")
                 with self._averaging:
                     self._push(block)
+                self._rest()
         finally:
             self.reader.close()
             self.stop()
@@ -63,7 +71,9 @@ class Analysis:
                 with self._publishing:
                     if epoch == self._epoch:
                         self._outlet.publish(results, self._acquisition)
-                self._pipeline.review()
+                # A review holds the interpreter, which an averager that lags needs more.
+                if self.reader.backlog < self._harmless_backlog:
+                    self._pipeline.review()
                 failures = 0
             except Exception as error:
                 # One odd spectrum should not end a day's acquisition and recording.
@@ -129,6 +139,12 @@ class Analysis:
             # Keeps to the beat, although segments end between beats.
             self._due_at = min(max(self._due_at, now - self._interval_s / 2), now) + self._interval_s
             self._offer()
+
+    def _rest(self) -> None:
+        """Lets samples gather until just before the next refit, since a few large blocks cost far less than many."""
+        rest_s = min(self._due_at - time.monotonic() - _WAKE_EARLY_S, self._longest_rest_s)
+        if rest_s > 0 and not self.reader.backlog:
+            time.sleep(rest_s)
 
     def _start_over(self, unfreeze: bool = False) -> None:
         with self._publishing:

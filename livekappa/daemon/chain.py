@@ -12,6 +12,7 @@ from livekappa.dsp.ring import Ring, capacity_for
 from livekappa.errors import InputError
 
 MIN_RING_S = 0.25
+FAST_VALUES_PER_S = 5e6
 
 
 class Chain:
@@ -55,6 +56,6 @@ def _ring_for(stream: Stream, size_mb: float | None) -> Ring:
             f"in [buffer] to {8e-6 * channels * stream.sample_rate_hz:.0f} or more, or lower the rate"
         )
     try:
-        return Ring(channels, capacity)
+        return Ring(channels, capacity, resident=channels * stream.sample_rate_hz > FAST_VALUES_PER_S)
     except MemoryError:
         raise InputError(f"[buffer] size_mb = {size_mb}: this computer has not that much memory") from None

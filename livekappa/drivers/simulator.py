@@ -13,7 +13,7 @@ from livekappa.settings import about
 from livekappa.simulators.faults import LONGEST_SCRIPT_S
 from livekappa.simulators.scenario import Scenario
 
-BLOCK_S = 0.01
+BLOCK_S = 0.02
 FLAT_OUT_BLOCK_S = 0.1
 MOST_VALUES_PER_BLOCK = 1 << 20
 

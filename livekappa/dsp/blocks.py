@@ -11,6 +11,7 @@ from livekappa.errors import InputError
 from livekappa.physics.arrays import Array
 
 BLOCK_SAMPLES = 2**17
+ALL_CHANNELS = slice(None)
 
 
 class Block(NamedTuple):
@@ -26,7 +27,7 @@ class History(Protocol):
     def span(self) -> tuple[int, int]:
         """The index of the oldest sample that is still held, and one past the newest."""
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, channels: slice = ALL_CHANNELS) -> Iterator[Block]:
         """What is held of samples `start` to `stop`, in order. A block may be reused once the next is asked for."""
 
 
@@ -38,10 +39,10 @@ class ArrayHistory(NamedTuple):
     def span(self) -> tuple[int, int]:
         return 0, len(self.samples[0])
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, channels: slice = ALL_CHANNELS) -> Iterator[Block]:
+        rows = self.samples[channels]
         for first in range(start, stop, BLOCK_SAMPLES):
             part = slice(first, min(stop, first + BLOCK_SAMPLES))
-            rows = self.samples
             yield Block(first, np.array([row[part] for row in rows]) if isinstance(rows, list) else rows[:, part])
 
 

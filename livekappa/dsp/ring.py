@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livekappa.dsp.blocks import Block
+from livekappa.dsp.blocks import ALL_CHANNELS, Block
 
 DEFAULT_MAX_BYTES = 200_000_000  # keeps the whole daemon under 500 MB, even on the run that compiles its kernels
 DEFAULT_SECONDS = 600
@@ -37,9 +37,10 @@ def capacity_for(channels: int, sample_rate_hz: float, size_bytes: float | None 
 class Ring:
     """The newest `capacity` samples of a stream, as a `History`. Gaps take no room, and blocks come out as copies."""
 
-    def __init__(self, channels: int, capacity: int) -> None:
+    def __init__(self, channels: int, capacity: int, resident: bool = False) -> None:
+        """`resident` takes the memory now. A fast stream cannot wait for the system to hand it over page by page."""
         self.capacity = capacity
-        self._samples = np.empty((channels, capacity))
+        self._samples = np.full((channels, capacity), 0.0) if resident else np.empty((channels, capacity))
         self._block_length = max(1, min(_MAX_COPY_VALUES // channels, capacity // 8))
         self._runs = [_Run(0, 0)]
         self._oldest = self._end = 0  # positions
@@ -77,13 +78,13 @@ class Ring:
         with self._changed:
             return self._index_at(self._oldest), self._index_at(self._end)
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, channels: slice = ALL_CHANNELS) -> Iterator[Block]:
         while True:
             with self._changed:
                 first, last = max(self._position_of(start), self._oldest), self._position_of(stop)
                 if first >= last:
                     return
-                block = self._copy(first, last)
+                block = self._copy(first, last, channels)
             start = block.first_sample + block.samples.shape[1]
             yield block
 
@@ -102,11 +103,11 @@ class Ring:
         del self._runs[: self._run_at(self._oldest)]
         return count
 
-    def _copy(self, first: int, last: int) -> Block:
+    def _copy(self, first: int, last: int, channels: slice = ALL_CHANNELS) -> Block:
         """The longest block from position `first` that stays clear of `last`, the next gap and the array's edge."""
         column = first % self.capacity
         count = min(last - first, self._run_end(self._run_at(first)) - first, self._block_length)
-        return Block(self._index_at(first), self._samples[:, column : column + count].copy())
+        return Block(self._index_at(first), self._samples[channels, column : column + count].copy())
 
     def _run_at(self, position: int) -> int:
         return bisect_right(self._runs, position, key=attrgetter("position")) - 1

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from livekappa.dsp.blocks import Block
+from livekappa.dsp.blocks import ALL_CHANNELS, Block
 from livekappa.errors import InputError
 from livekappa.formats.columns import CHUNK_VALUES, Rows, Runs, chunks
 from livekappa.physics.arrays import Array
@@ -69,7 +69,7 @@ class Samples(Contents):
         runs = self.runs
         return runs.first_samples[0], runs.first_samples[-1] + runs.stop_rows[-1] - runs.first_rows[-1]
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, channels: slice = ALL_CHANNELS) -> Iterator[Block]:
         runs = self.runs
         size = max(CHUNK_VALUES // len(self.columns), 1)
         for run in range(max(bisect_right(runs.first_samples, start) - 1, 0), len(runs.first_samples)):
@@ -78,7 +78,7 @@ class Samples(Contents):
             shift = runs.first_samples[run] - runs.first_rows[run]
             rows = max(runs.first_rows[run], start - shift), min(runs.stop_rows[run], stop - shift)
             for first, end in chunks(*rows, size):
-                yield Block(first + shift, self._read(first, end))
+                yield Block(first + shift, self._read(first, end, channels))
 
     def to_array(self) -> Array:
         """All samples, shaped (channels, n), with NaN in the gaps."""
@@ -88,10 +88,11 @@ class Samples(Contents):
             samples[:, first - start : first - start + block.shape[1]] = block
         return samples
 
-    def _read(self, first: int, end: int) -> Array:
-        block = np.empty((len(self.columns), end - first))
+    def _read(self, first: int, end: int, channels: slice) -> Array:
+        columns = self.columns[channels]
+        block = np.empty((len(columns), end - first))
         with naming(self.path):
-            for column, scale, samples in zip(self.columns, self.scales, block, strict=True):
+            for column, scale, samples in zip(columns, self.scales[channels], block, strict=True):
                 np.multiply(column[first:end], scale, out=samples, dtype=np.float64)
         return block
 

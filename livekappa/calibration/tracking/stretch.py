@@ -16,6 +16,7 @@ from livekappa.dsp.thinning import Thinner
 from livekappa.physics.arrays import Array
 
 SHORTEST_HORIZON_S, HORIZON_SEGMENTS = 60.0, 600  # enough for 1% at any corner frequency
+THINNED_FROM_S = 0.15  # live, the histogram's samples start out spread over this long
 SENTINEL_RATIO = 8  # segments this much longer than usual answer too slowly, and get a second watch on short ones
 
 
@@ -45,7 +46,7 @@ class Stretch:
         averaging, self.horizon_s = _averaging(settings, self._segmenter.hop / sample_rate_hz, expected is None)
         self._horizon = self.horizon_s * sample_rate_hz
         self.average = Average(self._segmenter, sample_rate_hz, averaging, self.horizon_s)
-        self.thinner = Thinner(length, self._horizon, expected or 0)
+        self.thinner = Thinner(length, self._horizon, expected or round(THINNED_FROM_S * sample_rate_hz))
         self.runs = RunLengths()
         self.judged = self.dropped = 0
         self.spanned_changes: list[int] = []  # that a fixed way of averaging has carried on through

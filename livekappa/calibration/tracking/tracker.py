@@ -42,13 +42,8 @@ class Tracker:
     """Live, it restarts at each change. Offline it also notes the steady stretches, and returns to the longest."""
 
     def __init__(self, row: int, sample_rate_hz: float, settings: FitSettings, history: History, live: bool) -> None:
-        self._row, self._rate_hz, self._settings, self._history, self._live = (
-            row,
-            sample_rate_hz,
-            settings,
-            history,
-            live,
-        )
+        self._own = slice(row, row + 1)
+        self._rate_hz, self._settings, self._history, self._live = sample_rate_hz, settings, history, live
         self.advice = Advice(0)  # the fitting thread replaces this, whole
         self._restarts = self._false_starts = 0
         self._earlier: list[tuple[int, int]] = []
@@ -65,6 +60,7 @@ class Tracker:
     def push(self, block: Block) -> list[Change]:
         """Takes the next samples, and returns the changes that they show."""
         self._position = block.first_sample + block.samples.shape[1]
+        block = Block(block.first_sample, block.samples[self._own])
         if self._live and self._settings.averaging == "auto" and self._current_advice().is_outdated:
             self._restart(block.first_sample)
             return [Change(*[block.first_sample] * 3), *self._follow([block])]
@@ -136,7 +132,7 @@ class Tracker:
             self._earlier, self._position = [], self._end
             self._restart(start)
             self._false_starts = segments * is_glitch
-            self._follow(self._history.blocks(start, self._end))
+            self._follow(self._since(start))
 
     def _follow(self, blocks: Iterable[Block]) -> list[Change]:
         changes = []
@@ -153,7 +149,7 @@ class Tracker:
 
     def _first_change(self, blocks: Iterable[Block]) -> Change | None:
         for block in blocks:
-            if change := self._stretch.feed(block.first_sample, block.samples[self._row]):
+            if change := self._stretch.feed(block.first_sample, block.samples[0]):
                 return change
         return None
 
@@ -181,7 +177,8 @@ class Tracker:
         self._viewed = None
 
     def _since(self, start: int) -> Iterable[Block]:
-        return self._history.blocks(min(max(start, self._history.span()[0]), self._position), self._position)
+        start = min(max(start, self._history.span()[0]), self._position)
+        return self._history.blocks(start, self._position, self._own)
 
     def _holds_stretch(self) -> bool:
         return self._history.span()[0] <= self._stretch.start

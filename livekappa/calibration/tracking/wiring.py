@@ -7,7 +7,7 @@ import numpy as np
 
 from livekappa.calibration.inputs import Qpd
 from livekappa.calibration.methods.histogram import count_at_rails
-from livekappa.dsp.blocks import Block, History
+from livekappa.dsp.blocks import ALL_CHANNELS, Block, History
 from livekappa.errors import InputError
 
 Shares = tuple[float, float]  # of y that is seen in x, and of x in y
@@ -32,8 +32,9 @@ class Wiring:
     def span(self) -> tuple[int, int]:
         return self._history.span()
 
-    def blocks(self, start: int, stop: int) -> Iterator[Block]:
-        return map(self.convert, self._history.blocks(start, stop))
+    def blocks(self, start: int, stop: int, channels: slice = ALL_CHANNELS) -> Iterator[Block]:
+        for first_sample, signals in map(self.convert, self._history.blocks(start, stop)):
+            yield Block(first_sample, signals[channels])
 
     def convert(self, block: Block) -> Block:
         """Where the sum is zero the signals are not finite, which makes a gap."""
