@@ -62,7 +62,7 @@ class Welch:
         capacity = self._pending.shape[1]
         while count := samples.shape[-1]:
             if count >= capacity and not self._waiting:
-                count -= count % capacity
+                count = capacity  # a piece at a time, so that it is still in the cache once checked for NaN
                 self._average(self._next_sample, np.atleast_2d(samples)[:, :count])
             else:
                 count = min(count, capacity - self._waiting)

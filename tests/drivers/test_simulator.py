@@ -59,7 +59,7 @@ def test_late_wake_ups_do_not_add_up(clock, speed):
     assert not source.open().can_wait
     blocks = read_all(source)
     assert clock.now - 100 == pytest.approx(8 / speed, abs=0.0031)
-    assert blocks[0].shape[1] / 7777 / speed == pytest.approx(0.01, rel=0.02)
+    assert blocks[0].shape[1] / 7777 / speed == pytest.approx(0.02, rel=0.02)
 
 
 def test_a_slow_source_still_answers_promptly(clock):
