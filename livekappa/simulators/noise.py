@@ -10,6 +10,8 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
+from numba import njit
+from rocket_fft import c2c
 
 from livekappa.calibration.probes import Probe, Trap
 from livekappa.physics import detectors
@@ -85,7 +87,7 @@ class ThermalNoise:
             self._coloured = _ColouredKicks(gain, random)
             # A slow motion keeps its starting amplitude for long, so that must already have passed the filter.
             natural = min(motion.natural_hz / detector.sample_rate_hz, 0.5)
-            self._state *= abs(gain[round(2 * natural * (gain.size - 1))])
+            self._state *= abs(gain[round(natural * gain.size)])
         # Besides letting the filter take hold, this compiles the kernel before any clock starts.
         self.add_to(np.zeros(SETTLING_SAMPLES))
 
@@ -132,7 +134,7 @@ def kick_gain(motion: Motion, detector: Detector, taps: int) -> np.ndarray:
     impulse = np.fft.irfft(np.exp(np.interp(bins / taps, cycles, log_ratio) / 2))
     # Tapering the outer half keeps the cusps at zero and Nyquist from ringing through the band.
     taper = np.sin(np.minimum(4 * np.abs(np.arange(taps) / taps - 0.5), 1) * math.pi / 2) ** 2
-    return np.fft.rfft(np.fft.fftshift(impulse * taper), FFT_PER_TAPS * taps)
+    return np.fft.fft(np.fft.fftshift(impulse * taper), FFT_PER_TAPS * taps)
 
 
 class _ColouredKicks:
@@ -140,8 +142,8 @@ class _ColouredKicks:
 
     def __init__(self, gain: np.ndarray, random: np.random.Generator) -> None:
         self._random = random
-        self._white = fill_normal(random, np.empty(2 * (gain.size - 1)))
-        self.taps = self._white.size // FFT_PER_TAPS
+        self.taps = gain.size // FFT_PER_TAPS
+        self._white = fill_normal(random, np.empty(2 * gain.size - self.taps))
         self._next = self.taps
         self._transform = np.empty_like(gain)
         self._kicks = np.empty_like(self._white)
@@ -163,6 +165,17 @@ class _ColouredKicks:
         return kicks
 
     def _filter(self) -> None:
-        np.fft.rfft(self._white, out=self._transform)
-        self._transform *= self._gain
-        np.fft.irfft(self._transform, out=self._kicks)
+        """Two overlapping windows go through as the real and the imaginary part, which a real filter keeps apart."""
+        both, size = self._transform, self._gain.size
+        both.real, both.imag = self._white[:size], self._white[-size:]
+        _convolve(both, self._gain)
+        self._kicks[:size], self._kicks[size:] = both.real, both.imag[self.taps :]
+
+
+@njit(nogil=True, cache=True)
+def _convolve(values: np.ndarray, gain: np.ndarray) -> None:
+    axes = np.zeros(1, np.int64)
+    c2c(values, values, axes, True, 1.0, 1)
+    for k in range(values.size):
+        values[k] *= gain[k]
+    c2c(values, values, axes, False, 1 / values.size, 1)

@@ -117,7 +117,7 @@ def test_the_filters_give_the_spectrum_to_a_thousandth(name):
     implied = 0
     for motion in specimen_for(case.probe, scenario).motions:
         gain = noise.kick_gain(motion, detector, noise.taps_for(motion, detector))
-        power = abs(gain[(cycles * 2 * (gain.size - 1)).astype(int)]) ** 2
+        power = abs(gain[(cycles * gain.size).astype(int)]) ** 2
         implied += power * noise.recursion_for(motion, detector).psd(cycles) / RATE_HZ
     expected = case.expected(cycles * RATE_HZ)
     np.testing.assert_allclose(implied, expected, rtol=1e-3)
