@@ -126,7 +126,7 @@ def select(columns: Sequence[Column], header: Sequence[Fact], wanted: Sequence[s
     chosen = list(dict.fromkeys(_find(name, names) for name in wanted))
     candidates = chosen or [field for field in fields if field.role == "signal" and not field.column.optional]
     if not candidates:
-        raise InputError(f"none of its columns looks like a signal; name one of {_listed(names)} with --column")
+        raise InputError(f"none of its columns ({_listed(names)}) looks like a signal; name one with --column")
     axes = [field for field in fields if field.role in _AXES and field not in chosen]
     leader = max(candidates, key=lambda field: field.length)
     signals = [field for field in candidates if _sampled_alike(field, leader, axes)]

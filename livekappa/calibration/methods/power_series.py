@@ -70,7 +70,7 @@ class PowerSeries(msgspec.Struct, frozen=True, kw_only=True):
         if self.slope.stderr_total > self.slope.stderr:
             slope += f" (± {self.slope.stderr_total / PN_PER_NM:.2g} in all)"
         intercept = Shown(self.intercept.value / PN_PER_NM, self.intercept.stderr / PN_PER_NM, "pN/nm")
-        fitness = f"χ² {self.chi2:.3g} on {self.dof} degrees of freedom, probability {self.p_value:.2g}"
+        fitness = f"χ² {self.chi2:.3g} on {self.dof} dof, probability {self.p_value:.2g}"
         return [("slope", slope), ("intercept", str(intercept)), ("fit", fitness)]
 
     def __str__(self) -> str:
