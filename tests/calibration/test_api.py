@@ -44,9 +44,12 @@ def test_a_bead_gives_its_stiffness_and_sensitivities():
     assert (result.verdict, result.model) == ("good", "Lorentzian + aliasing")
     truths = {"stiffness": STIFFNESS, "sensitivity": VOLT_M, "force_sensitivity": STIFFNESS * VOLT_M}
     assert all(within_errors(result, name, truth) for name, truth in truths.items())
-    # The Cramér-Rao bound of this process.
-    assert result.values["stiffness"].stderr / STIFFNESS == pytest.approx(1 / math.sqrt(math.pi * CORNER * 10), rel=0.2)
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["values"]["stiffness"]["unit"] == "N/m"
+
+
+def test_the_usual_error_is_near_the_cramer_rao_bound():
+    errors = [calibrate(bead(seed), RATE, BEAD).values["stiffness"].stderr / STIFFNESS for seed in range(9)]
+    assert np.median(errors) == pytest.approx(1 / math.sqrt(math.pi * CORNER * 10), rel=0.2)
 
 
 def test_a_value_without_its_inputs_is_absent():
@@ -181,6 +184,61 @@ def test_an_unknown_filter_does_not_bias_a_trap(name):
 def test_filtered_noise_is_no_probe(name, probe):
     hz = np.arange(1, 2500) * 10.0
     assert calibrate_spectrum(hz, filtered(1e-9, hz, FILTERS[name]), probe).verdict != "good"
+
+
+@pytest.mark.parametrize("order", [2, 3, 4, 8])
+@pytest.mark.parametrize("cutoff_hz", [1000, 4000])
+def test_noise_through_a_low_filter_is_no_lever_in_air(order, cutoff_hz):
+    white, floor = np.random.default_rng(order).normal(size=(2, 200_000))
+    samples = signal.sosfilt(signal.butter(order, cutoff_hz, fs=RATE, output="sos"), white) + floor / 100
+    assert calibrate(samples, RATE, LEVER.changed(fluid="air")).verdict != "good"
+
+
+def lever(resonance_hz, quality):
+    """Ten seconds, of unit variance."""
+    hz = np.fft.rfftfreq(200_000, 1 / RATE)
+    gain = np.sqrt(lever_psd(hz, resonance_hz, quality) + lever_psd(resonance_hz, resonance_hz, quality) / 1000)
+    samples = np.fft.irfft(gain * np.fft.rfft(np.random.default_rng(0).normal(size=200_000)))
+    return samples / samples.std()
+
+
+def tone(frequency_hz, amplitude):
+    return amplitude * np.sin(2 * math.pi * frequency_hz / RATE * np.arange(200_000))
+
+
+@pytest.mark.parametrize("quality", [2, 10])
+@pytest.mark.parametrize("amplitude", [2, 100, 1000])
+def test_a_tone_on_a_broad_peak_is_a_drive_and_one_beside_it_is_masked(quality, amplitude):
+    assert "driven" in codes(calibrate(lever(2000, quality) + tone(2013.7, amplitude), RATE, LEVER))
+    beside = calibrate(lever(2000, quality) + tone(1213.7, 1), RATE, LEVER)
+    assert beside.verdict == "good"
+    assert within_errors(beside, "quality_factor", quality)
+
+
+def test_a_harmonic_of_the_mains_is_no_mode():
+    hum = sum(tone(50 * order, 1 / order) for order in range(1, 8))
+    for length in (2000, 2400, 3000):
+        result = calibrate(lever(3000, 1) + hum, RATE, LEVER, segment_length=length)
+        assert within_errors(result, "resonance_frequency", 3000)
+
+
+def test_mains_that_crowd_a_coarse_spectrum_do_not_bias_it():
+    samples = bead() + bead().std() * sum(tone(50 * order, 0.3 / order) for order in (1, 2, 3, 5))
+    result = calibrate(samples, RATE, BEAD, segment_length=1640)
+    assert within_errors(result, "corner_frequency", CORNER, errors=2.5)
+
+
+def test_a_bead_without_inertia_widens_the_errors_of_the_hydrodynamic_fit():
+    result = calibrate(bead(), RATE, Trap(bead_diameter_um=4.4, temperature_c=25))
+    assert within_errors(result, "corner_frequency", CORNER, errors=2)
+    assert any("plain Lorentzian" in note for note in result.notes)
+
+
+def test_a_short_record_that_sticks_part_way_is_not_refused_as_gappy():
+    for start in range(1500, 4000, 500):
+        samples = bead(count=10_500)
+        samples[start : start + 2500] = samples[start]
+        assert calibrate(samples, RATE, BEAD).verdict != "good"
 
 
 @pytest.mark.parametrize("exposed", [25, 50])

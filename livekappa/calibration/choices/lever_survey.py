@@ -20,7 +20,10 @@ POINTS_PER_LINEWIDTH = 10  # five would do for the fit; more lets a drive stand 
 HIGHEST_QUALITY = 2e5  # a line that is narrower still is taken for a tone
 LOWEST_SHARP_RESONANCE_HZ = 1000.0
 HIGHEST_IMMERSED_QUALITY = 12.0  # above this the shape in a fluid is the second-order one
-HIGHEST_FILTER_QUALITY = 0.95  # of white noise through a Butterworth or Bessel filter
+HIGHEST_FILTER_QUALITY = 2.0  # that a fit gives to white noise through a low-pass filter
+FLAT_TOP = 1.07  # over the plateau; a Q of 1 reaches 1.15
+# Of the plateau, an octave above half power. Q = 0.9 leaves 0.033, and Bessel's two poles 0.105; three leave 0.015.
+LEFT_BY_A_LEVER, LEFT_BY_TWO_POLES = 0.02, 0.115
 DRIVEN_POWER_FRACTION = 0.25
 DRIVE_WATCH_S = 0.5  # a line on the peak may be a drive that has only begun to weigh in the average
 DRIVEN_GAIN = 30.0  # the deviance that the few highest points must be to blame for
@@ -29,6 +32,7 @@ DRIVEN_GAIN = 30.0  # the deviance that the few highest points must be to blame 
 def survey_lever(survey: Survey, lever: Cantilever) -> Plan:
     searched = survey.below_cliff(survey.whole, STEEPEST_SLOPE)
     peaks = [peak.moved(searched.start) for peak in find_peaks(survey.psd[searched], survey.covariance)]
+    peaks = [peak._replace(skirted=False) if _is_in_comb(survey, peak, peaks) else peak for peak in peaks]
     tones = [peak for peak in peaks if not peak.skirted]
     survey.foreign_power = sum(tone.area for tone in tones)
     if survey.settings.mask_spurs:
@@ -52,12 +56,38 @@ def survey_lever(survey: Survey, lever: Cantilever) -> Plan:
         plan.reasons.append(reasons.driven(drive_hz))
     elif fitted.quality > HIGHEST_QUALITY and width_hz < survey.step_hz / 2:
         plan.reasons.append(reasons.only_a_line(centre_hz))
-    elif fitted.quality < HIGHEST_FILTER_QUALITY and centre_hz > survey.frequency_hz[-1] / 3:
-        plan.reasons.append(reasons.like_a_filter(centre_hz))
+    elif mode.quality < HIGHEST_FILTER_QUALITY:
+        plan.reasons += _likeness_to_a_filter(survey, lever, mode.resonance.frequency_hz)
     lower_hz = [hz for other in modes if (hz := other.resonance.frequency_hz) < centre_hz / 1.5]
     if lower_hz and lever.mode == 1 and not survey.settings.band_hz:
         plan.notes.append(f"A weaker resonance at {max(lower_hz):.6g} Hz was passed over; set band_hz to fit it.")
     return plan
+
+
+def _is_in_comb(survey: Survey, peak: Peak, peaks: list[Peak]) -> bool:
+    """Whether a low peak is a harmonic of the mains, whose neighbours can pass for its skirts."""
+    if peak.centre * survey.step_hz > LOWEST_SHARP_RESONANCE_HZ or peak.width > 3:
+        return False
+    distances = np.abs([other.centre - peak.centre for other in peaks if other is not peak])
+    return any((np.abs(distances - mains_hz / survey.step_hz) < 1).any() for mains_hz in (50, 60))
+
+
+def _likeness_to_a_filter(survey: Survey, lever: Cantilever, centre_hz: float) -> list[Reason]:
+    """Filtered noise has no peak, and falls too steeply for a lever. With two poles, though, it is the same curve."""
+
+    def level(low: float, high: float) -> float:
+        values = survey.psd[survey.within(survey.whole, low * centre_hz, high * centre_hz)]
+        return float(np.median(values)) if len(values) else math.nan
+
+    plateau = level(0.1, 0.3)
+    if not level(0.7, 1.0) < FLAT_TOP * plateau:
+        return []
+    half = next((at for at in np.geomspace(0.5, 2.5, 33).tolist() if level(at / 1.05, at * 1.05) < plateau / 2), 0.5)
+    left = level(1.9 * half, 2.1 * half) / plateau
+    if left < LEFT_BY_A_LEVER:
+        return [reasons.NO_RESONANCE]
+    is_unlikely = lever.fluid in ("air", "vacuum") or (not lever.fluid and centre_hz > survey.frequency_hz[-1] / 3)
+    return [reasons.like_a_filter(centre_hz)] if is_unlikely and not left > LEFT_BY_TWO_POLES else []
 
 
 def _resolution_for_hidden_mode(survey: Survey, tones: list[Peak], mode: Mode | None) -> float:
@@ -109,7 +139,7 @@ def _settle(survey: Survey, lever: Cantilever, mode: Mode) -> Choice:
 def _drive_hz(survey: Survey, choice: Choice, mode: Mode) -> float | None:
     """The frequency of a strong tone on the resonance, if there is one."""
     centre_hz, width_hz = mode.resonance
-    reach_hz = min(max(2 * width_hz, 4 * survey.step_hz), centre_hz / 2)
+    reach_hz = min(max(2 * width_hz, 4 * survey.step_hz), centre_hz / 4)
     layout = choice.best.model.layout
     close = survey.within(layout.bins.points, centre_hz - reach_hz, centre_hz + reach_hz)
     if close.start == close.stop:

@@ -14,6 +14,7 @@ HARMLESS_MODEL_ERROR = 0.01
 MAINS_HZ = np.outer([50.0, 60.0], np.arange(1, 6)).ravel()
 WIDEST_TONE_POINTS = 8
 MANY_LINES = 10
+WIDEST_MASK_POINTS, WIDEST_MASK_RATIO = 150, 1.4
 HUMP_SD = 4.2
 MOST_HUMP_FRACTION = 0.2
 
@@ -23,14 +24,37 @@ def lines(frequency_hz: Array, ratio: Array, variance: float, resonance: Resonan
     half_step_hz = (frequency_hz[1] - frequency_hz[0]) / 2
     mains_hz = MAINS_HZ[(frequency_hz[0] - half_step_hz < MAINS_HZ) & (frequency_hz[-1] > MAINS_HZ)]
     suspects = frequency_hz.searchsorted(mains_hz - half_step_hz)
-    found = spurs.find_lines(ratio, max(variance, HARMLESS_MODEL_ERROR**2), suspects)
+    variance = max(variance, HARMLESS_MODEL_ERROR**2)
+    found = spurs.find_lines(ratio, variance, suspects)
     if len(found) > MANY_LINES:
         # Lines only raise points. If as many fall short, it is all scatter, and masking its tops would bias the fit.
         low, middle = np.quantile(ratio, [0.16, 0.5]).tolist()
-        if (scatter := math.log(middle / low) ** 2) > 2 * max(variance, HARMLESS_MODEL_ERROR**2):
-            found = spurs.find_lines(ratio, min(scatter, 1.0), suspects)
+        if (scatter := math.log(middle / low) ** 2) > 2 * variance:
+            variance = min(scatter, 1.0)
+            found = spurs.find_lines(ratio, variance, suspects)
     on_top = _on_top(frequency_hz[found[:, 0]], frequency_hz[found[:, 1] - 1], resonance)
-    return spurs.mask_lines(ratio, found[~on_top | (found[:, 1] - found[:, 0] <= WIDEST_TONE_POINTS)])
+    for index in np.flatnonzero(on_top).tolist():
+        line = ratio[slice(*found[index])] - 1
+        on_top[index] = np.count_nonzero(line > line.max() / 30) > WIDEST_TONE_POINTS
+    mask = spurs.mask_lines(ratio, found[~on_top])
+    return mask | _dense_mains(frequency_hz, ratio, variance)
+
+
+def _dense_mains(frequency_hz: Array, ratio: Array, variance: float) -> Mask:
+    """Harmonics only a few points apart lift any running median, so each is held against the gaps on either side."""
+    step_hz, mask = frequency_hz[1] - frequency_hz[0], np.zeros(len(ratio), dtype=bool)
+    for harmonics_hz in MAINS_HZ.reshape(2, -1):
+        mains_hz = harmonics_hz[0]
+        if 3 < mains_hz / step_hz < 12 and frequency_hz[0] < 0.75 * mains_hz < frequency_hz[-1] / 8:
+            on, below, above = (
+                ratio[np.abs(frequency_hz[:100, np.newaxis] - harmonics_hz - shift * mains_hz).argmin(axis=0)]
+                for shift in (0, -0.5, 0.5)
+            )
+            scores = np.log(on / np.sqrt(below * above)) / math.sqrt(1.5 * variance)
+            if (scores.cumsum() / np.sqrt(np.arange(1, len(scores) + 1))).max() > spurs.SUSPECT_SD:
+                for line_hz in harmonics_hz[scores > 1].tolist():
+                    mask |= np.abs(frequency_hz - line_hz) < 1.5 * step_hz
+    return mask
 
 
 def humps(choice: Choice, resonance: Resonance | None) -> Mask:
@@ -53,6 +77,14 @@ def humps(choice: Choice, resonance: Resonance | None) -> Mask:
             found[hump] = not _on_top(bins.low_hz[bins.band][hump[0]], bins.high_hz[bins.band][hump[-1]], resonance)
     found &= found.sum() <= MOST_HUMP_FRACTION * len(used)
     return found.repeat(bins.counts[bins.band])
+
+
+def without_wide(frequency_hz: Array, mask: Mask) -> Mask:
+    """What is this wide is the spectrum's own shape, and masking it would only hide a poor fit."""
+    for start, stop in spurs.runs(mask).tolist():
+        if stop - start > WIDEST_MASK_POINTS and frequency_hz[stop - 1] > WIDEST_MASK_RATIO * frequency_hz[start]:
+            mask[start:stop] = False
+    return mask
 
 
 def _on_top(low_hz: Array, high_hz: Array, resonance: Resonance | None) -> Mask:

@@ -38,6 +38,7 @@ RIVAL_PENALTY_SHARE = 0.4
 SWAPPED_PENALTY, IMPLAUSIBLE_PENALTY = 6.0, 10.0
 FILTER_CLEARANCE = 2.5  # the least ratio of a fitted filter's cut-off and the corner
 INCUMBENT_BONUS = 3.0  # keeps a live choice from flickering
+CLEAR_MARGIN = 6.0
 POOR_P_VALUE = 1e-3
 
 
@@ -62,12 +63,17 @@ class Choice(NamedTuple):
     def rival_covariance(self) -> Array:
         """What the choice of model adds to the covariance of the probe's own parameters."""
         own = slice(FREQUENCY, QUALITY + 1)
-        total = np.zeros((PARAMETERS, PARAMETERS))
+        best, total = self.best, np.zeros((PARAMETERS, PARAMETERS))
         for weight, rival in zip(self.weights(), self.rivals, strict=True):
-            shift = (rival.parameters - self.best.parameters)[own]
+            shift = (rival.parameters - best.parameters)[own]
             # A remote rival of little weight lies outside any 95% interval, yet would dominate a variance.
             if weight > (0.15 if np.abs(shift).max() > 0.1 else 0.01):
                 total[own, own] += weight * np.outer(shift, shift)
+            # Aliases and a floor look much alike, so a fit with one of them is surer than it should be.
+            hinted = "aliasing" not in best.model.terms or rival.deviance < best.deviance - 1.5
+            if hinted and (both := {"aliasing", "floor"}) <= rival.model.terms and not both <= best.model.terms:
+                widening = (rival.covariance() - best.covariance())[own, own]
+                total[own, own] += weight * widening * (weight > 0.05 and widening.diagonal().min() >= 0)
         return total
 
 
@@ -115,6 +121,10 @@ class Candidates(NamedTuple):
 
     def _score(self, solution: Solution) -> float:
         return _penalised(solution, 1.0) - INCUMBENT_BONUS * (solution.model.name == self.incumbent)
+
+
+def is_clearly_better(one: Solution, other: Solution) -> bool:
+    return _penalised(one, 1.0) < _penalised(other, 1.0) - CLEAR_MARGIN
 
 
 def is_plausible(solution: Solution) -> bool:

@@ -194,7 +194,7 @@ class Survey:
         return self._remask(band, lines)
 
     def _remask(self, band: slice, lines: Mask) -> bool:
-        masked = lines | self._humps[band] | self.excluded[band]
+        masked = masking.without_wide(self.frequency_hz[band], lines | self._humps[band]) | self.excluded[band]
         if np.array_equal(masked, self.masked[band]) or np.count_nonzero(~masked) < FEWEST_POINTS:
             return False
         self.masked[band] = masked

@@ -6,11 +6,11 @@ import math
 import numpy as np
 
 from livekappa.calibration import reasons
-from livekappa.calibration.choices.selection import Choice, is_swapped, refit_swapped
+from livekappa.calibration.choices.selection import Choice, is_clearly_better, is_swapped, refit_swapped
 from livekappa.calibration.choices.survey import Plan, Survey
 from livekappa.calibration.likelihood.model import Data, Model, Solution, guess
 from livekappa.calibration.likelihood.scoring import DIODE_FREQUENCY, FLOOR, FREQUENCY
-from livekappa.calibration.likelihood.shapes import trap_shape
+from livekappa.calibration.likelihood.shapes import LORENTZIAN, trap_shape
 from livekappa.calibration.probes import Trap
 from livekappa.calibration.result import Reason
 
@@ -37,7 +37,12 @@ def survey_trap(survey: Survey, trap: Trap) -> Plan:
         rises = choice.best.curve[0] > 1.5 * choice.best.curve.min()
         finer_hz = max(survey.step_hz / 16, WEAKEST_CORNER_HZ / POINTS_BELOW_CORNER)
         return survey.failure(reason, finer_hz if rises else math.inf)
-    plan = survey.plan(choice)
+    plan = survey.plan(choice._replace(rivals=choice.rivals + (plain := _plainer_rivals(choice))))
+    if plain:
+        plan.notes.append(
+            "A plain Lorentzian fits better than the hydrodynamic shape, so the errors are widened. Check the bead's "
+            "diameter, the viscosity and height_um; for a signal without inertia, set hydrodynamics to false."
+        )
     plan.reasons += doubts
     plan.wanted_resolution_hz = _wanted_resolution_hz(survey, math.exp(choice.best.parameters[FREQUENCY]))
     if "blur" in choice.best.model.terms:
@@ -46,6 +51,20 @@ def survey_trap(survey: Survey, trap: Trap) -> Plan:
         plan.reasons += _ambiguity(choice)
         plan.solution = _with_profiled_corner(choice.best, choice.widened)
     return plan
+
+
+def _plainer_rivals(choice: Choice) -> list[Solution]:
+    """The Lorentzian, if extra terms have only made up for a hydrodynamic shape that the data do not have."""
+    best = choice.best
+    if best.model.shape == LORENTZIAN or not best.model.terms & {"floor", "drift", "rolloff"}:
+        return []
+    tried = {
+        best.model.terms & {"diode", "aliasing"},
+        frozenset(["aliasing"] if best.model.layout.sample_rate_hz else []),
+    }
+    models = [Model(best.model.layout, LORENTZIAN, terms) for terms in tried]
+    fits = [model.fit(choice.widened, model.start_from(best)) for model in models]
+    return [fit for fit in fits if is_clearly_better(fit, best)]
 
 
 def _wanted_resolution_hz(survey: Survey, corner_hz: float) -> float:

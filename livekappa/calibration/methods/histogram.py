@@ -13,6 +13,7 @@ from livekappa.physics.arrays import Array
 
 HISTOGRAM_BINS, HISTOGRAM_REACH_SD = 61, 5.0
 FEWEST_SAMPLES, LEVEL_SAMPLES = 100, 1000
+STUCK_INDEPENDENT_VALUES = 100  # no converter is so coarse that a moving probe holds one value for this many
 FEWEST_CLIPPED, CLIPPING_PARTS = 8, 4
 RAIL_MARGIN = 0.002  # of the input's range; a card's rails sit slightly off their nominal values
 STRAY_SD, MOST_STRAY_FRACTION = 5.5, 3e-4
@@ -41,6 +42,9 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
     if len(raw) < FEWEST_SAMPLES:
         return Inspection()
     if np.count_nonzero((raw == raw.min()) | (raw == raw.max())) >= 0.99 * len(raw) or not np.ptp(centred):
+        return Inspection([reasons.FLAT_SIGNAL])
+    held = int(np.diff(np.flatnonzero(np.diff(raw, prepend=np.nan, append=np.nan))).max())
+    if held > FEWEST_SAMPLES and held / len(raw) * independent > STUCK_INDEPENDENT_VALUES:
         return Inspection([reasons.FLAT_SIGNAL])
     gaussian = fit_gaussian(centred)
     standard = (centred - gaussian.mean) * (1 / gaussian.sd)
@@ -97,5 +101,6 @@ def _piled(raw: Array, sd: float) -> int:
     for extreme in (raw.min(), raw.max()):
         if FEWEST_CLIPPED / 2 <= (count := int(np.count_nonzero(raw == extreme))) < len(raw):
             distances = np.abs(raw[raw != extreme] - extreme)
-            total += count * (count > int(np.count_nonzero(distances < max(1.5 * distances.min(), 0.05 * sd))))
+            beside = int(np.count_nonzero(distances < max(1.5 * distances.min(), 0.05 * sd)))
+            total += count * (count > beside + 3 * math.sqrt(beside))
     return total

@@ -137,7 +137,8 @@ class Tracker:
     def _follow(self, blocks: Iterable[Block]) -> list[Change]:
         changes = []
         while change := self._first_change(blocks):
-            if self._stretch.is_false_start(change):
+            leaves_enough = self._live or self._end - change.resume >= 2 * self._stretch.length
+            if self._stretch.is_false_start(change) and leaves_enough:
                 self._false_starts += max(1, 2 * (change.resume - self._stretch.start) // self._stretch.length)
                 self._begin(change.resume, self._stretch.length)
             else:
