@@ -4,6 +4,7 @@ A stated width gives it only for a plain rectangle. For a paddle or a triangle, 
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ def immersed_shapes(
         return []
     layout, data = survey.lay_out(close, resonance)
 
+    @cache
     def deviance(log_reynolds: float) -> float:
         model = Model(layout, immersed_shape(math.exp(log_reynolds), centre_hz), ["floor"])
         return min(1e12, model.fit(data, model.start_from(near)).deviance)

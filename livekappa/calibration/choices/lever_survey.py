@@ -6,6 +6,7 @@ import numpy as np
 
 from livekappa.calibration import reasons
 from livekappa.calibration.choices.immersion import immersed_shapes
+from livekappa.calibration.choices.masking import MAINS_HZ
 from livekappa.calibration.choices.modes import HALF_BANDS_LINEWIDTHS, Mode, as_mode, band_around, find_modes, pick_mode
 from livekappa.calibration.choices.selection import Choice
 from livekappa.calibration.choices.survey import Plan, Survey
@@ -69,7 +70,7 @@ def _is_in_comb(survey: Survey, peak: Peak, peaks: list[Peak]) -> bool:
     if peak.centre * survey.step_hz > LOWEST_SHARP_RESONANCE_HZ or peak.width > 3:
         return False
     distances = np.abs([other.centre - peak.centre for other in peaks if other is not peak])
-    return any((np.abs(distances - mains_hz / survey.step_hz) < 1).any() for mains_hz in (50, 60))
+    return any((np.abs(distances - mains_hz / survey.step_hz) < 1).any() for mains_hz in MAINS_HZ)
 
 
 def _likeness_to_a_filter(survey: Survey, lever: Cantilever, centre_hz: float) -> list[Reason]:

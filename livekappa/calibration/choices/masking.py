@@ -11,7 +11,8 @@ from livekappa.dsp.spurs import Mask
 from livekappa.physics.arrays import Array
 
 HARMLESS_MODEL_ERROR = 0.01
-MAINS_HZ = np.outer([50.0, 60.0], np.arange(1, 6)).ravel()
+MAINS_HZ = 50.0, 60.0
+HARMONICS_HZ = np.outer(MAINS_HZ, np.arange(1, 6))  # a row for each
 WIDEST_TONE_POINTS = 8
 MANY_LINES = 10
 WIDEST_MASK_POINTS, WIDEST_MASK_RATIO = 150, 1.4
@@ -22,7 +23,7 @@ MOST_HUMP_FRACTION = 0.2
 def lines(frequency_hz: Array, ratio: Array, variance: float, resonance: Resonance | None = None) -> Mask:
     """The narrow lines in a spectrum that has been divided by its smooth part."""
     half_step_hz = (frequency_hz[1] - frequency_hz[0]) / 2
-    mains_hz = MAINS_HZ[(frequency_hz[0] - half_step_hz < MAINS_HZ) & (frequency_hz[-1] > MAINS_HZ)]
+    mains_hz = HARMONICS_HZ[(frequency_hz[0] - half_step_hz < HARMONICS_HZ) & (frequency_hz[-1] > HARMONICS_HZ)]
     suspects = frequency_hz.searchsorted(mains_hz - half_step_hz)
     variance = max(variance, HARMLESS_MODEL_ERROR**2)
     found = spurs.find_lines(ratio, variance, suspects)
@@ -43,8 +44,7 @@ def lines(frequency_hz: Array, ratio: Array, variance: float, resonance: Resonan
 def _dense_mains(frequency_hz: Array, ratio: Array, variance: float) -> Mask:
     """Harmonics only a few points apart lift any running median, so each is held against the gaps on either side."""
     step_hz, mask = frequency_hz[1] - frequency_hz[0], np.zeros(len(ratio), dtype=bool)
-    for harmonics_hz in MAINS_HZ.reshape(2, -1):
-        mains_hz = harmonics_hz[0]
+    for mains_hz, harmonics_hz in zip(MAINS_HZ, HARMONICS_HZ, strict=True):
         if 3 < mains_hz / step_hz < 12 and frequency_hz[0] < 0.75 * mains_hz < frequency_hz[-1] / 8:
             on, below, above = (
                 ratio[np.abs(frequency_hz[:100, np.newaxis] - harmonics_hz - shift * mains_hz).argmin(axis=0)]

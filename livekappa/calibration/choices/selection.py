@@ -10,6 +10,7 @@ import numpy as np
 from livekappa.calibration.likelihood.model import Data, Layout, Model, Solution
 from livekappa.calibration.likelihood.scoring import (
     AMPLITUDE,
+    COUPLING,
     DIODE_ALPHA_SQUARED,
     DIODE_FREQUENCY,
     FREQUENCY,
@@ -69,11 +70,9 @@ class Choice(NamedTuple):
             # A remote rival of little weight lies outside any 95% interval, yet would dominate a variance.
             if weight > (0.15 if np.abs(shift).max() > 0.1 else 0.01):
                 total[own, own] += weight * np.outer(shift, shift)
-            # Aliases and a floor look much alike, so a fit with one of them is surer than it should be.
-            hinted = "aliasing" not in best.model.terms or rival.deviance < best.deviance - 1.5
-            if hinted and (both := {"aliasing", "floor"}) <= rival.model.terms and not both <= best.model.terms:
+            if weight > 0.05 and _completes_aliases_and_floor(rival, best):
                 widening = (rival.covariance() - best.covariance())[own, own]
-                total[own, own] += weight * widening * (weight > 0.05 and widening.diagonal().min() >= 0)
+                total[own, own] += weight * widening * (widening.diagonal().min() >= 0)
         return total
 
 
@@ -148,6 +147,13 @@ def refit_swapped(solution: Solution, data: Data) -> Solution:
     return solution.model.fit(data, solution.model.start_from(start))
 
 
+def _completes_aliases_and_floor(rival: Solution, best: Solution) -> bool:
+    """Aliases and a floor look much alike, so a fit with one of them is surer than it should be."""
+    both = {"aliasing", "floor"}
+    is_hinted = "aliasing" not in best.model.terms or rival.deviance < best.deviance - 1.5
+    return is_hinted and both <= rival.model.terms and not both <= best.model.terms
+
+
 def _fit(layout: Layout, data: Data, shape: Shape, terms: Iterable[str], near: Solution) -> Solution:
     model = Model(layout, shape, terms)
     solution = model.fit(data, model.start_from(near))
@@ -159,7 +165,8 @@ def _fit(layout: Layout, data: Data, shape: Shape, terms: Iterable[str], near: S
 def _penalised(solution: Solution, share: float) -> float:
     penalty = share * sum(PENALTIES[term] for term in solution.model.terms)
     penalty += IMPLAUSIBLE_PENALTY * (not is_plausible(solution)) + SWAPPED_PENALTY * is_swapped(solution)
-    corner_hz, (rolloff, coupling) = math.exp(solution.parameters[FREQUENCY]), solution.parameters[ROLLOFF:].tolist()
+    parameters = solution.parameters.tolist()
+    corner_hz, rolloff, coupling = math.exp(parameters[FREQUENCY]), parameters[ROLLOFF], parameters[COUPLING]
     # Filters that close in on the corner could shape a bead out of white noise.
     if rolloff * (FILTER_CLEARANCE * corner_hz) ** 4 > 1 or coupling > (corner_hz / FILTER_CLEARANCE) ** 2:
         return math.inf

@@ -117,15 +117,14 @@ class Survey:
 
     def allowed(self, term: str, plausible: bool = True) -> tuple[bool, ...]:
         """Whether to fit a term: as the user said, or both ways if it is plausible."""
-        wish = getattr(self.settings, term)
+        wish = getattr(self.settings, term, None)  # blur has no switch of its own: `exposure_s` settles it
         if term == "diode" and self.settings.implies_diode:
             wish = True
         return (wish,) if wish is not None else (False, True) if plausible else (False,)
 
     def broadest_terms(self) -> list[str]:
         """Terms for a first fit, which no background may lead astray."""
-        overridable = (term for term in TERMS if hasattr(self.settings, term))
-        return [term for term in overridable if self.allowed(term, term in ("floor", "drift"))[-1]]
+        return [term for term in TERMS if self.allowed(term, term in ("floor", "drift"))[-1]]
 
     def gain_over_background(self, fit: Solution, data: Data) -> float:
         """The deviance that the probe explains beyond a floor and drift."""

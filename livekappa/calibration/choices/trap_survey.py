@@ -37,7 +37,8 @@ def survey_trap(survey: Survey, trap: Trap) -> Plan:
         rises = choice.best.curve[0] > 1.5 * choice.best.curve.min()
         finer_hz = max(survey.step_hz / 16, WEAKEST_CORNER_HZ / POINTS_BELOW_CORNER)
         return survey.failure(reason, finer_hz if rises else math.inf)
-    plan = survey.plan(choice._replace(rivals=choice.rivals + (plain := _plainer_rivals(choice))))
+    plain = _plainer_rivals(choice)
+    plan = survey.plan(choice._replace(rivals=choice.rivals + plain))
     if plain:
         plan.notes.append(
             "A plain Lorentzian fits better than the hydrodynamic shape, so the errors are widened. Check the bead's "
@@ -86,8 +87,8 @@ def _best_below(survey: Survey, band: slice, trap: Trap) -> Choice:
         "rolloff": survey.allowed("rolloff"),
         "ac_coupling": survey.allowed("ac_coupling"),
     }
-    if trap.exposure_s is None and True in terms["aliasing"] and top_hz <= LOWEST_TOP_FOR_DIODE_HZ:
-        terms["blur"] = (False, True)  # so slow a signal may come from a camera
+    may_be_camera = trap.exposure_s is None and True in terms["aliasing"] and top_hz <= LOWEST_TOP_FOR_DIODE_HZ
+    terms["blur"] = survey.allowed("blur", may_be_camera)
     bands = [band] if survey.settings.band_hz else _ever_lower(survey, band, math.exp(first.parameters[FREQUENCY]))
     return survey.settle(bands, [first.model.shape], terms, first)
 

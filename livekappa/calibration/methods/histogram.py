@@ -41,10 +41,7 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
     raw, centred = kept
     if len(raw) < FEWEST_SAMPLES:
         return Inspection()
-    if np.count_nonzero((raw == raw.min()) | (raw == raw.max())) >= 0.99 * len(raw) or not np.ptp(centred):
-        return Inspection([reasons.FLAT_SIGNAL])
-    held = int(np.diff(np.flatnonzero(np.diff(raw, prepend=np.nan, append=np.nan))).max())
-    if held > FEWEST_SAMPLES and held / len(raw) * independent > STUCK_INDEPENDENT_VALUES:
+    if not np.ptp(centred) or _is_stuck(raw, independent):
         return Inspection([reasons.FLAT_SIGNAL])
     gaussian = fit_gaussian(centred)
     standard = (centred - gaussian.mean) * (1 / gaussian.sd)
@@ -93,6 +90,14 @@ def inspect(kept: Kept, limits: tuple[float, float] | None, independent: float, 
 def count_at_rails(samples: Array, limits: tuple[float, float]) -> int:
     margin = RAIL_MARGIN * (limits[1] - limits[0])
     return int(np.count_nonzero((samples <= limits[0] + margin) | (samples >= limits[1] - margin)))
+
+
+def _is_stuck(raw: Array, independent: float) -> bool:
+    """Whether the samples hold only one or two values, or stay at one for longer than a moving probe could."""
+    if np.count_nonzero((raw == raw.min()) | (raw == raw.max())) >= 0.99 * len(raw):
+        return True
+    held = int(np.diff(np.flatnonzero(np.diff(raw, prepend=np.nan, append=np.nan))).max())
+    return held > FEWEST_SAMPLES and held / len(raw) * independent > STUCK_INDEPENDENT_VALUES
 
 
 def _piled(raw: Array, sd: float) -> int:
