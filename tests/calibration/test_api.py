@@ -222,6 +222,14 @@ def test_a_harmonic_of_the_mains_is_no_mode():
         assert within_errors(result, "resonance_frequency", 3000)
 
 
+def test_a_sharp_peak_with_a_sideband_is_no_harmonic_in_a_zoomed_spectrum():
+    hz = np.arange(29_500.0, 30_500.0)
+    thermal = lever_psd(hz, 30e3, 15_000) / 50e-9**2
+    psd = (thermal + thermal.max() / 2000) * np.random.default_rng(0).gamma(100, 1 / 100, len(hz))
+    psd[550] += thermal.max() / 10
+    assert within_errors(calibrate_spectrum(hz, psd, LEVER), "resonance_frequency", 30e3)
+
+
 def test_mains_that_crowd_a_coarse_spectrum_do_not_bias_it():
     samples = bead() + bead().std() * sum(tone(50 * order, 0.3 / order) for order in (1, 2, 3, 5))
     result = calibrate(samples, RATE, BEAD, segment_length=1640)

@@ -67,7 +67,7 @@ def survey_lever(survey: Survey, lever: Cantilever) -> Plan:
 
 def _is_in_comb(survey: Survey, peak: Peak, peaks: list[Peak]) -> bool:
     """Whether a low peak is a harmonic of the mains, whose neighbours can pass for its skirts."""
-    if peak.centre * survey.step_hz > LOWEST_SHARP_RESONANCE_HZ or peak.width > 3:
+    if survey.hz_at(peak.centre) > LOWEST_SHARP_RESONANCE_HZ or peak.width > 3:
         return False
     distances = np.abs([other.centre - peak.centre for other in peaks if other is not peak])
     return any((np.abs(distances - mains_hz / survey.step_hz) < 1).any() for mains_hz in MAINS_HZ)
