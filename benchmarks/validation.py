@@ -13,6 +13,7 @@ from benchmarks.recordings import DATA, RESONATORS, TRAPS
 from livekappa import Trap, calibrate, read
 from livekappa.formats.contents import Samples
 
+FIRST_SEED = 1_000_000  # the rules were tuned, and the tests run, on small seeds
 PYLAKE_BAND_HZ = (100, 23_000)
 
 
@@ -100,7 +101,7 @@ def scores(case, seeds):
     """Ours over all the seeds, and pylake's over the first few."""
     ours, theirs = Score(), Score()
     for seed in range(seeds):
-        samples, truth = case.record(seed)
+        samples, truth = case.record(FIRST_SEED + seed)
         ours.add(calibrate(samples, case.sample_rate_hz, case.probe), truth)
         if isinstance(case.probe, Trap) and seed < seeds // 4:
             theirs.add_pylake(pylake_fit(samples, case.sample_rate_hz, case.probe), truth)
@@ -144,12 +145,12 @@ def nuisances(seeds):
 def faults(seeds):
     table("Faults", "Record", "Verdicts", "Usual reason", "pylake's stiffness")
     for case, _ in grid.FAULTS:
-        results = [case.calibrate(seed)[0] for seed in range(seeds // 4)]
+        results = [case.calibrate(FIRST_SEED + seed)[0] for seed in range(seeds // 4)]
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(r.verdict for r in results).most_common())
         [(code, _)] = Counter(r.reasons[0].code if r.reasons else "" for r in results).most_common(1)
         theirs = "–"
         if isinstance(case.probe, Trap):
-            samples, truth = case.record(0)
+            samples, truth = case.record(FIRST_SEED)
             fit = pylake_fit(samples, case.sample_rate_hz, case.probe)
             theirs = f"{fit.stiffness * 1e-3 / truth:.3g} × the true one" if fit else "an exception"
         line(case.name, verdicts, f"`{code}`", theirs)
@@ -159,13 +160,15 @@ def following(seeds):
     table("Steps of 30%", "Corner (Hz)", "Last stale `good` result: median, worst (s)", "Limit (s)")
     for corner_hz, rate_hz in ((50, 10_000), (200, 50_000), (500, 78_125), (3000, 100_000)):
         case, step_s = grid.trap("", corner_hz, rate_hz, 0), max(5.0, 3000 / corner_hz)
-        trials = [last_stale_s(case, seed, 1.3 ** (-1) ** seed, step_s + seed / 77) for seed in range(seeds // 8)]
+        trials = [
+            last_stale_s(case, FIRST_SEED + seed, 1.3 ** (-1) ** seed, step_s + seed / 77) for seed in range(seeds // 8)
+        ]
         stale_s, limit_s = np.transpose(trials)
         line(corner_hz, f"{np.median(stale_s):.2f}, {stale_s.max():.2f}", f"{limit_s[0]:g}")
     table("An hour of steady signal", "Probe", "False restarts", "Good results")
     for case in (grid.USUAL_TRAP, grid.WEAK_TRAP, grid.USUAL_LEVER):
         restarts, verdicts = 0, Counter()
-        for _, result, events in follow(case.simulator(1), case.probe, 3600):
+        for _, result, events in follow(case.simulator(FIRST_SEED), case.probe, 3600):
             restarts += len(events)
             verdicts[result.verdict] += 1
         line(case.name, restarts, f"{verdicts['good'] / verdicts.total():.1%}")
@@ -177,7 +180,7 @@ def averaging_modes(seeds):
     for mode in ("auto", "all", "sliding", "exponential"):
         score, settings = Score(), {} if mode == "all" else {"averaging_s": 2.0}
         for seed in range(2 * seeds):
-            simulator = case.simulator(seed)
+            simulator = case.simulator(FIRST_SEED + seed)
             *_, (_, result, _) = follow(simulator, case.probe, 8, 0.5, averaging=mode, **settings)
             score.add(result, simulator.truth()["stiffness"])
         line(f"`{mode}`", score)
