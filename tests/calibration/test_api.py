@@ -224,9 +224,9 @@ def test_a_harmonic_of_the_mains_is_no_mode():
 
 def test_a_sharp_peak_with_a_sideband_is_no_harmonic_in_a_zoomed_spectrum():
     hz = np.arange(29_500.0, 30_500.0)
-    thermal = lever_psd(hz, 30e3, 15_000) / 50e-9**2
-    psd = (thermal + thermal.max() / 2000) * np.random.default_rng(0).gamma(100, 1 / 100, len(hz))
-    psd[550] += thermal.max() / 10
+    thermal = lever_psd(hz, 30e3, 20_000) / 50e-9**2
+    psd = (thermal + thermal.max() / 30) * np.random.default_rng(0).gamma(100, 1 / 100, len(hz))
+    psd[550] += thermal.max() / 3
     assert within_errors(calibrate_spectrum(hz, psd, LEVER), "resonance_frequency", 30e3)
 
 
